@@ -6,6 +6,7 @@ import linecache
 import reprlib
 import sys
 import traceback
+import warnings
 from collections.abc import Callable, Collection, Iterable
 from functools import wraps
 from numbers import Integral, Real
@@ -82,13 +83,32 @@ def refuse_unknown(given: Iterable[str], known: Collection[str]) -> None:
         raise CallError(f"There is no argument {listing(unknown)}.{hint}") from None
 
 
+def out_of_memory(name: str, shortage: MemoryError) -> LimitError:
+    """For a shortage that no estimate foresaw."""
+    traceback.clear_frames(shortage.__traceback__)  # They hold the arrays that filled the memory.
+    detail = f" ({shortage})" if str(shortage) else ""
+    return LimitError(f"{name} ran out of memory{detail}. Use fewer rows, terms or levels.")
+
+
+def warn(message: str) -> None:
+    """Warn at the user's own line."""
+    level = 1
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
+        if frame.f_globals.get("__name__", "").partition(".")[0] != "mvformula":
+            break
+        level += 1
+    warnings.warn(message, stacklevel=level)
+
+
 def checked_call(function: Callable[P, T]) -> Callable[P, T]:
-    """Make a call that does not match the function's arguments raise our error."""
+    """For all that users call: wrong arguments, and running out of memory, raise our errors."""
 
     @wraps(function)
     def call(*args: P.args, **options: P.kwargs) -> T:
         try:
             return function(*args, **options)
+        except MemoryError as shortage:
+            raise out_of_memory(function.__name__, shortage) from None
         except TypeError:
             signature = inspect.signature(function)
             try:

@@ -1,12 +1,16 @@
 """Wrong calls and awkward data, on the functions and on the methods of their results."""
 
+import inspect
+
 import numpy as np
 import psutil
 import pytest
 from models import MODELS, simulated
 
 import mvformula as mv
+from mvformula.formula.layout import Layout
 from mvformula.numerics import memory
+from mvformula.sources.table import DataTable
 
 DATA = simulated(45)
 
@@ -67,3 +71,42 @@ def test_a_cap_on_the_address_space_counts(monkeypatch):
     cap = psutil.Process().memory_info().vms + 10**9
     monkeypatch.setattr(psutil.Process, "rlimit", lambda *_: (cap, cap))
     assert memory.fits(2 * 10**8) and not memory.fits(2 * 10**9)
+
+
+@pytest.mark.parametrize("name", [x for x in mv.__all__ if inspect.isfunction(getattr(mv, x))])
+def test_every_function_names_a_wrong_call(name):
+    with pytest.raises(mv.Error):
+        getattr(mv, name)(no_such_argument=1)
+
+
+def run_out(*_, **__):
+    raise MemoryError("Unable to allocate 9 GiB")
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_running_out_of_memory_in_a_fit(name, monkeypatch):
+    monkeypatch.setattr(DataTable, "__init__", run_out)
+    with pytest.raises(mv.LimitError, match=r"ran out of memory \(Unable to allocate 9 GiB"):
+        MODELS[name](DATA)
+
+
+@pytest.mark.parametrize("use", [lambda fit: fit.predict(DATA), lambda fit: fit.residuals])
+def test_running_out_of_memory_after_a_fit(use, monkeypatch):
+    fit = mv.lm("a ~ b", DATA)
+    monkeypatch.setattr(Layout, "times", run_out)
+    with pytest.raises(mv.LimitError, match="ran out of memory"):
+        use(fit)
+
+
+@pytest.mark.parametrize("method", [mv.glm_nb, mv.rlm])
+def test_a_factor_too_large_for_memory_is_refused_before_the_fit(method, monkeypatch):
+    monkeypatch.setattr(memory, "available_bytes", lambda: 5 * 10**9)
+    data = {"y": np.arange(27_000) % 7, "g": np.arange(27_000) // 3}
+    with pytest.raises(mv.LimitError, match="Fitting 8,999 columns would take"):
+        method("y ~ factor(g)", data)
+
+
+def test_a_warning_points_to_the_users_line():
+    with pytest.warns(UserWarning, match="did not converge") as caught:
+        mv.kmeans(DATA[["a", "b"]], centers=5, iter_max=1, algorithm="Lloyd", seed=1)
+    assert caught[0].filename == __file__

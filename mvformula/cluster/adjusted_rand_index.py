@@ -12,10 +12,11 @@ import numpy as np
 import pandas as pd
 
 from mvformula.cluster.silhouette import cluster_codes
-from mvformula.errors import DataError
+from mvformula.errors import DataError, checked_call
 from mvformula.numerics.arrays import Ints
 
 
+@checked_call
 def adjusted_rand_index(a: Any, b: Any) -> float:
     """How well two partitions agree: 1 if they are the same, and 0 on average by chance.
 

@@ -25,7 +25,7 @@ from mvformula.core.frame import Data, RowOptions, dropped_blocks
 from mvformula.core.result import Result, record
 from mvformula.display.blocks import BLANK, Block, Heading, Table, Text
 from mvformula.display.numbers import format_fixed, format_number
-from mvformula.errors import DataError, Error, choose, flag, whole_number
+from mvformula.errors import DataError, Error, checked_call, choose, flag, whole_number
 from mvformula.numerics.arrays import Floats, Ints
 from mvformula.numerics.distances import COEFFICIENTS, Distances
 from mvformula.numerics.kmeans import search
@@ -44,6 +44,7 @@ COLUMNS = ["metric", "k", "silhouette", "tot_withinss"]
 NO_UNIFORM_REFERENCE = ("gower", "binary", *COEFFICIENTS)
 
 
+@checked_call
 def choose_k(
     formula: Any = None,
     data: Data = None,

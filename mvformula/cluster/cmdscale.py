@@ -10,7 +10,6 @@ the rows of a centred X have B = X X', so there the singular values of X serve, 
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, Unpack
@@ -30,7 +29,7 @@ from mvformula.core.result import Result, record
 from mvformula.display.blocks import BLANK, Block, Heading, Table, Text, Vector
 from mvformula.display.numbers import format_fixed, format_numbers
 from mvformula.display.printable import Printout
-from mvformula.errors import DataError, flag, whole_number
+from mvformula.errors import DataError, checked_call, flag, warn, whole_number
 from mvformula.numerics import scaling
 from mvformula.numerics.arrays import Floats
 from mvformula.numerics.triangular import axis_signs
@@ -41,6 +40,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+@checked_call
 def cmdscale(
     d: Any = None,
     data: Data = None,
@@ -110,7 +110,7 @@ def cmdscale(
     if not (kept := int((values[:k] > rounding).sum())):
         raise DataError("All the distances are zero, so there is nothing to scale.")
     if kept < k:
-        warnings.warn(f"Only {kept} of the first {k} eigenvalues are positive.", stacklevel=2)
+        warn(f"Only {kept} of the first {k} eigenvalues are positive.")
     points = points[:, :kept]
     return Scaling(added, points * axis_signs(points), every, eig, d._objects, d)
 

@@ -30,12 +30,14 @@ from mvformula.core.result import Result, record
 from mvformula.display.blocks import BLANK, Block, Table, Vector
 from mvformula.display.numbers import zapsmall
 from mvformula.display.printable import Printout
+from mvformula.errors import checked_call
 from mvformula.numerics.arrays import Floats
 from mvformula.saved import ROWS, saved
 
 COMPONENTS = ["order", "height", "banner", "dc", "merge", "labels", "call"]
 
 
+@checked_call
 def diana(
     formula: Any = None,
     data: Data = None,

@@ -58,6 +58,7 @@ CORNER = 8
 NO_MATRIX_NEEDED = "hclust, pam and silhouette can use the dist itself."
 
 
+@checked_call
 def dist(
     formula: Any = None,
     data: Data = None,

@@ -33,13 +33,14 @@ from mvformula.core.frame import Data, RowOptions, dropped_blocks
 from mvformula.core.result import Result, record
 from mvformula.display.blocks import BLANK, Block, CallLine, Table, Text
 from mvformula.display.printable import Printout
-from mvformula.errors import Error, match_arg
+from mvformula.errors import Error, checked_call, match_arg
 from mvformula.numerics.linkage.agglomerate import RULES
 from mvformula.saved import ROWS, saved
 
 LAST_MERGES = 8
 
 
+@checked_call
 def hclust(
     formula: Any = None,
     data: Data = None,

@@ -16,7 +16,7 @@ from mvformula.cluster.tree import Tree
 from mvformula.core.frame import Data, RowOptions, coded_rows
 from mvformula.core.matrix import finite_columns
 from mvformula.core.output import plot_options
-from mvformula.errors import DataError, Error, flag, match_arg
+from mvformula.errors import DataError, Error, checked_call, flag, match_arg
 from mvformula.numerics.arrays import Floats, Ints
 from mvformula.numerics.distances import METRICS, NEED_WHOLE_ROWS, Distances
 from mvformula.numerics.linkage.agglomerate import RULES
@@ -31,6 +31,7 @@ SCALES = {
 }
 
 
+@checked_call
 @plot_options
 def heatmap(
     formula: Any = None,

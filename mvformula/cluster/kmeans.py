@@ -12,7 +12,6 @@ a local optimum, so the best of several starts is kept. The loops are in `numeri
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import field
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Unpack
@@ -39,7 +38,17 @@ from mvformula.core.matrix import finite_columns
 from mvformula.core.result import Result, record
 from mvformula.display.blocks import BLANK, Block, Table, Text, Vector
 from mvformula.display.printable import Printout
-from mvformula.errors import DataError, Error, choose, flag, listing, match_arg, whole_number
+from mvformula.errors import (
+    DataError,
+    Error,
+    checked_call,
+    choose,
+    flag,
+    listing,
+    match_arg,
+    warn,
+    whole_number,
+)
 from mvformula.formula.design import Design
 from mvformula.formula.evaluated import numeric_columns
 from mvformula.numerics import distances
@@ -61,6 +70,7 @@ MOST_STARTS = 100_000
 COMPONENTS = "cluster centers totss withinss tot_withinss betweenss size iter ifault"
 
 
+@checked_call
 def kmeans(
     formula: Any = None,
     data: Data = None,
@@ -183,7 +193,7 @@ def best_partition(
                 f"k-means did not converge in {MOST_ROUNDS:,} iterations. Try another algorithm "
                 "or seed, or give iter_max to kmeans to accept an unfinished fit."
             )
-        warnings.warn(f"k-means did not converge in {iter_max:,} iterations.", stacklevel=3)
+        warn(f"k-means did not converge in {iter_max:,} iterations.")
     return best
 
 

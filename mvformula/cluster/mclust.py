@@ -34,6 +34,7 @@ from mvformula.errors import (
     DataError,
     Error,
     LimitError,
+    checked_call,
     choose,
     flag,
     listing,
@@ -87,6 +88,7 @@ THREADS_FROM = 20_000
 PARTS = "model_name g bic_table df icl proportions means covariances z cluster uncertainty"
 
 
+@checked_call
 def mclust(
     formula: Any = None,
     data: Data = None,

@@ -48,7 +48,7 @@ from mvformula.core.matrix import finite_columns
 from mvformula.core.result import Result, record
 from mvformula.display.blocks import BLANK, Block, Table, Text, Vector
 from mvformula.display.printable import Printout
-from mvformula.errors import DataError, Error, choose, flag, match_arg, whole_number
+from mvformula.errors import DataError, Error, checked_call, choose, flag, match_arg, whole_number
 from mvformula.numerics.arrays import Bools, Floats, Ints
 from mvformula.numerics.distances import METRICS, NEED_WHOLE_ROWS, Distances, unit_rows
 from mvformula.numerics.medoids import Medoids, extreme_distances, find_medoids
@@ -65,6 +65,7 @@ FEW_ROWS = 100
 """Below this, R's summary describes the distances too."""
 
 
+@checked_call
 def pam(
     formula: Any = None,
     data: Data = None,

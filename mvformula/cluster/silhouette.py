@@ -21,7 +21,7 @@ from mvformula.core.frame import Data, RowOptions, dropped_blocks, refuse_unknow
 from mvformula.core.result import Result, record
 from mvformula.display.blocks import Block, Table, Text, Vector
 from mvformula.display.printable import Printout
-from mvformula.errors import DataError, Error
+from mvformula.errors import DataError, Error, checked_call
 from mvformula.numerics.arrays import Floats, Ints
 from mvformula.numerics.silhouette import silhouette_widths
 from mvformula.saved import saved
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+@checked_call
 def silhouette(
     clusters: Any,
     d: Any = None,

@@ -16,10 +16,11 @@ import pandas as pd
 from mvformula.cluster.objects import Objects
 from mvformula.cluster.points import open_points, read_points, second_argument
 from mvformula.core.frame import Data, RowOptions
-from mvformula.errors import choose
+from mvformula.errors import checked_call, choose
 from mvformula.numerics.distances import COEFFICIENTS, Distances
 
 
+@checked_call
 def similarity(
     formula: Any = None, data: Data = None, *, method: str | None = None, **rows: Unpack[RowOptions]
 ) -> pd.DataFrame:

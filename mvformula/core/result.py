@@ -15,7 +15,7 @@ import pandas as pd
 from mvformula.core.output import digits_option, plot_options
 from mvformula.core.storage import write_model
 from mvformula.display.printable import Printable
-from mvformula.errors import Error, checked_call
+from mvformula.errors import Error, checked_call, out_of_memory
 from mvformula.sources.table import snapshot
 
 T = TypeVar("T")
@@ -69,8 +69,12 @@ class Result(Printable):
     if not TYPE_CHECKING:  # A type checker would take this to mean that every name exists.
 
         def __getattribute__(self, name: str) -> Any:
-            value = object.__getattribute__(self, name)
-            return value if name[0] == "_" else _own_copy(value)
+            if name[0] == "_":
+                return object.__getattribute__(self, name)
+            try:
+                return _own_copy(object.__getattribute__(self, name))
+            except MemoryError as shortage:
+                raise out_of_memory(name, shortage) from None
 
     def __init_subclass__(cls) -> None:
         """Every ``plot`` and every ``summary`` takes the arguments of `core.output`.

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from mvformula.errors import Error, listing, suggestion
+from mvformula.errors import Error, checked_call, listing, suggestion
 from mvformula.sources.read import read_table
 
 
@@ -15,11 +15,13 @@ def _folder() -> Path:
     return here / "data" if (here / "data").is_dir() else here.parents[1] / "data"
 
 
+@checked_call
 def names() -> list[str]:
     """The names that ``load`` takes."""
     return sorted((path.stem for path in _folder().glob("*.csv")), key=str.lower)
 
 
+@checked_call
 def load(name: str) -> pd.DataFrame:
     """A classic table, with R's column names, row names and factor levels.
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from mvformula.errors import DataError, Error, listing
+from mvformula.errors import DataError, Error, checked_call, listing
 from mvformula.sources.read import read_table
 
 BANDS = (
@@ -25,6 +25,7 @@ MOST_BYTES = 20_000_000
 SPILLED_EXPONENT = re.compile(rb"E\+00,(\d) +(?=\d)")
 
 
+@checked_call
 def combo17(path_or_url: str | os.PathLike[str]) -> pd.DataFrame:
     """The COMBO-17 catalogue of 3,462 galaxies (Wolf et al. 2004), ready for analysis.
 

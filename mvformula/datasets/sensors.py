@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from mvformula.errors import whole_number
+from mvformula.errors import checked_call, whole_number
 from mvformula.numerics.arrays import Floats
 
 CONCENTRATIONS = np.array([0, 0.0125, 0.06, 0.125, 0.25, 0.5, 0])
@@ -18,6 +18,7 @@ OUTLIER_SHARE = 0.01
 DRIFT_ROWS = 200
 
 
+@checked_call
 def mussels(seed: int = 1) -> pd.DataFrame:
     """Simulated heart rates of seven mussels through seven phases of oil exposure.
 

@@ -31,7 +31,7 @@ from mvformula.descriptive.groups import LEFT_OUT, Group, Groups
 from mvformula.descriptive.printed import columns_table, compact_table
 from mvformula.display.blocks import BLANK, Block, Heading, Table, Text
 from mvformula.display.printable import Printout
-from mvformula.errors import DataError, Error, choose, listing, whole_number
+from mvformula.errors import DataError, Error, checked_call, choose, listing, whole_number
 from mvformula.formula import roles
 from mvformula.formula.recipe import GROUPS, prepare
 from mvformula.formula.syntax import Name, call, deparse
@@ -48,6 +48,7 @@ if TYPE_CHECKING:
 MOST_CORRELATIONS = 30
 
 
+@checked_call
 def describe(
     formula: Any,
     data: Data = None,

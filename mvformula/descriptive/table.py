@@ -10,7 +10,7 @@ import pandas as pd
 from mvformula.core.crosstab import CrossTable
 from mvformula.core.frame import Data, RowOptions, refuse_unknown_options
 from mvformula.core.variables import Variables, read_formula
-from mvformula.errors import DataError, Error, FormulaError, LimitError, match_arg
+from mvformula.errors import DataError, Error, FormulaError, LimitError, checked_call, match_arg
 from mvformula.sources.convert import to_value
 from mvformula.sources.table import DataTable, is_table
 from mvformula.sources.values import Factor, Value, as_factor, without_unused
@@ -19,6 +19,7 @@ MAX_CELLS = 100_000_000
 MAX_FACTORS = 32
 
 
+@checked_call
 def table(*columns: Any, use_na: str = "no", dnn: Any = None, **named: Any) -> CrossTable:
     """Count the rows at each combination of levels, as R's ``table`` and ``xtabs`` do.
 

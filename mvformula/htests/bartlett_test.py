@@ -14,11 +14,13 @@ from scipy import special
 
 from mvformula.core.frame import Data, RowOptions
 from mvformula.core.htest import HTest
+from mvformula.errors import checked_call
 from mvformula.htests.samples import (
     read_groups,
 )
 
 
+@checked_call
 def bartlett_test(x: Any, g: Any = None, *, data: Data = None, **rows: Unpack[RowOptions]) -> HTest:
     """Test whether several normal groups have one variance.
 

@@ -17,6 +17,7 @@ from mvformula.core.htest import HTest
 from mvformula.errors import (
     DataError,
     Error,
+    checked_call,
     proportion,
 )
 from mvformula.htests.counts import read_trials
@@ -24,6 +25,7 @@ from mvformula.htests.tails import finite, interval, side
 from mvformula.numerics.fixed_margins import TIE
 
 
+@checked_call
 def binom_test(
     x: Any,
     n: Any = None,

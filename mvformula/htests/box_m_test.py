@@ -26,7 +26,7 @@ from mvformula.core.sample import Sample, fit_sample
 from mvformula.display.blocks import BLANK, Block, Text, Vector
 from mvformula.display.numbers import format_pvalue
 from mvformula.display.printable import Printout
-from mvformula.errors import DataError, FormulaError, listing, proportion
+from mvformula.errors import DataError, FormulaError, checked_call, listing, proportion
 from mvformula.formula import roles
 from mvformula.numerics.arrays import Floats
 from mvformula.numerics.scatter import Scatter
@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+@checked_call
 def box_m_test(formula: Any, data: Data = None, **rows: Unpack[RowOptions]) -> BoxMTest:
     """Test whether normal groups share one covariance matrix.
 

@@ -22,6 +22,7 @@ from mvformula.display.numbers import format_number
 from mvformula.errors import (
     DataError,
     Error,
+    checked_call,
     flag,
 )
 from mvformula.htests.counts import SMALL_EXPECTED, read_counts
@@ -29,6 +30,7 @@ from mvformula.htests.simulation import Simulation, simulation
 from mvformula.numerics.arrays import Floats, Ints
 
 
+@checked_call
 def chisq_test(
     x: Any,
     y: Any = None,

@@ -19,6 +19,7 @@ from mvformula.errors import (
     DataError,
     Error,
     LimitError,
+    checked_call,
     flag,
     match_arg,
     proportion,
@@ -43,6 +44,7 @@ MOST_SPEARMAN, FEW_KENDALL, MOST_KENDALL = 1290, 49, 300
 TIES = ("cannot compute exact p-value with ties",)
 
 
+@checked_call
 def cor_test(
     x: Any,
     y: Any = None,

@@ -24,6 +24,7 @@ from mvformula.descriptive.covariances import CrossProducts
 from mvformula.display.blocks import Block, Table, Vector
 from mvformula.errors import (
     DataError,
+    checked_call,
     match_arg,
     proportion,
 )
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+@checked_call
 def cor_tests(
     formula: Any,
     data: Data = None,

@@ -37,6 +37,7 @@ SUMMARIES = {"mean": np.mean, "median": np.median, "sum": np.sum}
 MOST_TRACES, MOST_CELLS = 30, 10_000
 
 
+@checked_call
 @plot_options
 def qqnorm(
     x: Any,
@@ -80,6 +81,7 @@ def qqnorm(
     return qq_normal(sample.x, level=level, ylabel=f"Quantiles of {sample.name}", ax=ax)
 
 
+@checked_call
 @plot_options
 def qqplot(
     x: Any, y: Any = None, *, data: Data = None, ax: Axes | None = None, **rows: Unpack[RowOptions]

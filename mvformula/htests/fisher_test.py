@@ -18,6 +18,7 @@ from mvformula.core.frame import Data, RowOptions
 from mvformula.core.htest import HTest
 from mvformula.errors import (
     LimitError,
+    checked_call,
     flag,
     proportion,
 )
@@ -34,6 +35,7 @@ TOLERANCE = np.finfo(float).eps ** 0.25
 MOST_CASES = 10**10
 
 
+@checked_call
 def fisher_test(
     x: Any,
     y: Any = None,

@@ -21,6 +21,7 @@ from mvformula.errors import (
     DataError,
     Error,
     FormulaError,
+    checked_call,
 )
 from mvformula.htests.samples import formula_variables, groups_of, read_vectors
 from mvformula.numerics.arrays import Floats
@@ -30,6 +31,7 @@ from mvformula.numerics.ranks import (
 )
 
 
+@checked_call
 def friedman_test(
     y: Any, groups: Any = None, blocks: Any = None, *, data: Data = None, **rows: Unpack[RowOptions]
 ) -> HTest:

@@ -23,6 +23,7 @@ from mvformula.core.result import record
 from mvformula.core.sample import Sample, fit_sample
 from mvformula.display.blocks import Block, Table, Vector
 from mvformula.display.numbers import format_number
+from mvformula.errors import checked_call
 from mvformula.formula import roles
 from mvformula.multivariate.mean_region import MeanRegion, estimated_mean, region_of
 from mvformula.numerics.arrays import Floats
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
 MOST_PRINTED = 12
 
 
+@checked_call
 def hotelling_test(
     formula: Any, data: Data = None, *, mu: Any = 0, **rows: Unpack[RowOptions]
 ) -> HotellingTest:

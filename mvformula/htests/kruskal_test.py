@@ -16,6 +16,7 @@ from mvformula.core.frame import Data, RowOptions
 from mvformula.core.htest import HTest
 from mvformula.errors import (
     DataError,
+    checked_call,
 )
 from mvformula.htests.samples import (
     read_groups,
@@ -26,6 +27,7 @@ from mvformula.numerics.ranks import (
 )
 
 
+@checked_call
 def kruskal_test(x: Any, g: Any = None, *, data: Data = None, **rows: Unpack[RowOptions]) -> HTest:
     """Test by ranks whether several groups have one location.
 

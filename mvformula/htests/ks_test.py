@@ -18,6 +18,7 @@ from mvformula.core.htest import HTest
 from mvformula.errors import (
     Error,
     LimitError,
+    checked_call,
     flag,
 )
 from mvformula.formula.formula import is_formula
@@ -42,6 +43,7 @@ MOST_VALUES, MOST_PAIRS = 100_000, 100_000_000
 STATISTICS = {"two.sided": "D", "less": "D^-", "greater": "D^+"}
 
 
+@checked_call
 def ks_test(
     x: Any,
     y: Any = None,

@@ -24,6 +24,7 @@ from mvformula.errors import (
     DataError,
     Error,
     abridged,
+    checked_call,
     choose,
     not_negative,
 )
@@ -35,6 +36,7 @@ from mvformula.numerics.quantiles import map_columns
 from mvformula.saved import saved
 
 
+@checked_call
 def levene_test(
     x: Any,
     g: Any = None,

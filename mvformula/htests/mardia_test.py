@@ -25,6 +25,7 @@ from mvformula.core.result import record
 from mvformula.core.sample import Sample
 from mvformula.display.blocks import Block, Table, Text
 from mvformula.display.numbers import format_numbers, format_pvalues
+from mvformula.errors import checked_call
 from mvformula.multivariate.mahalanobis import sample_distances, whitened_rows
 from mvformula.numerics.mardia_moments import kurtosis_moments, skewness_moments
 from mvformula.numerics.normality import mardia_sums
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
 LEAST_SKEW = 1e-4
 
 
+@checked_call
 def mardia_test(formula: Any, data: Data = None, **rows: Unpack[RowOptions]) -> MardiaTest:
     """Test normality by Mardia's skewness and kurtosis.
 

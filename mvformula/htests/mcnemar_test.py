@@ -16,6 +16,7 @@ from mvformula.core.frame import Data, RowOptions
 from mvformula.core.htest import HTest
 from mvformula.errors import (
     DataError,
+    checked_call,
     flag,
 )
 from mvformula.formula.formula import is_formula
@@ -23,6 +24,7 @@ from mvformula.htests.counts import Counts, read_counts
 from mvformula.numerics.arrays import Ints
 
 
+@checked_call
 def mcnemar_test(
     x: Any, y: Any = None, *, data: Data = None, correct: bool = True, **rows: Unpack[RowOptions]
 ) -> HTest:

@@ -16,6 +16,7 @@ from mvformula.core.frame import Data, RowOptions
 from mvformula.core.htest import HTest
 from mvformula.errors import (
     DataError,
+    checked_call,
     flag,
 )
 from mvformula.htests.samples import (
@@ -25,6 +26,7 @@ from mvformula.htests.samples import (
 from mvformula.numerics.arrays import Floats, Ints
 
 
+@checked_call
 def oneway_test(
     x: Any, g: Any = None, *, data: Data = None, var_equal: bool = False, **rows: Unpack[RowOptions]
 ) -> HTest:

@@ -25,6 +25,7 @@ from mvformula.errors import (
     DataError,
     Error,
     LimitError,
+    checked_call,
     flag,
     match_arg,
 )
@@ -43,6 +44,7 @@ from mvformula.saved import saved
 MOST_GROUPS = 300
 
 
+@checked_call
 def pairwise_t_test(
     x: Any,
     g: Any = None,
@@ -106,6 +108,7 @@ def pairwise_t_test(
     return _result(method, groups, p, p_adjust_method, warnings)
 
 
+@checked_call
 def pairwise_wilcox_test(
     x: Any,
     g: Any = None,

@@ -23,7 +23,7 @@ from mvformula.core.result import record
 from mvformula.core.sample import Sample
 from mvformula.display.blocks import Block, Table, Text
 from mvformula.display.numbers import format_fixed, format_numbers, format_pvalues
-from mvformula.errors import choose, whole_number
+from mvformula.errors import checked_call, choose, whole_number
 from mvformula.multivariate.mahalanobis import whitened_rows
 from mvformula.numerics.arrays import Floats
 from mvformula.numerics.normality import projection_misfits, projection_quantiles, simulated_misfits
@@ -39,6 +39,7 @@ MOST_DIRECTIONS = 100_000
 ROYSTON_ROWS = 5000
 
 
+@checked_call
 def projection_normality(
     formula: Any,
     data: Data = None,

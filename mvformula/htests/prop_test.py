@@ -17,6 +17,7 @@ from mvformula.core.htest import HTest
 from mvformula.errors import (
     DataError,
     Error,
+    checked_call,
     flag,
     proportion,
 )
@@ -25,6 +26,7 @@ from mvformula.htests.tails import interval, p_of_z, side, tail_area
 from mvformula.numerics.arrays import Floats, Ints
 
 
+@checked_call
 def prop_test(
     x: Any,
     n: Any = None,

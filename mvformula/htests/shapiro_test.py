@@ -17,6 +17,7 @@ from mvformula.core.htest import HTest
 from mvformula.errors import (
     DataError,
     LimitError,
+    checked_call,
 )
 from mvformula.htests.samples import (
     read_sample,
@@ -32,6 +33,7 @@ END_WEIGHTS = (
 )
 
 
+@checked_call
 def shapiro_test(x: Any, data: Data = None, **rows: Unpack[RowOptions]) -> HTest:
     """Test whether 3 to 5,000 values are a sample from a normal distribution.
 

@@ -14,12 +14,13 @@ from scipy import special
 
 from mvformula.core.frame import Data, RowOptions
 from mvformula.core.htest import HTest
-from mvformula.errors import DataError, flag, proportion
+from mvformula.errors import DataError, checked_call, flag, proportion
 from mvformula.htests.samples import Samples, read_samples
 from mvformula.htests.tails import finite, interval, p_of_t, side
 from mvformula.numerics.moments import mean_and_squares
 
 
+@checked_call
 def t_test(
     x: Any,
     y: Any = None,

@@ -16,6 +16,7 @@ from mvformula.core.htest import HTest
 from mvformula.errors import (
     DataError,
     Error,
+    checked_call,
     proportion,
 )
 from mvformula.htests.samples import (
@@ -25,6 +26,7 @@ from mvformula.htests.tails import finite, interval, p_of_tails, side
 from mvformula.numerics.moments import mean_and_squares
 
 
+@checked_call
 def var_test(
     x: Any,
     y: Any = None,

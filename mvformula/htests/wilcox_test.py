@@ -19,6 +19,7 @@ from mvformula.display.numbers import signif
 from mvformula.errors import (
     DataError,
     LimitError,
+    checked_call,
     flag,
     proportion,
     whole_number,
@@ -43,6 +44,7 @@ FEW = 50
 MOST_SIGNED, MOST_SUMMED = 1500, 20_000_000
 
 
+@checked_call
 def wilcox_test(
     x: Any,
     y: Any = None,

@@ -23,7 +23,7 @@ from mvformula.core.families import Beta, Distribution, Family, family_named
 from mvformula.core.frame import Data, ModelFrame, RowOptions, model_frame
 from mvformula.core.links import LOG, Link
 from mvformula.core.result import Result, record
-from mvformula.errors import DataError, Error, LimitError, choose, whole_number
+from mvformula.errors import DataError, Error, LimitError, checked_call, choose, whole_number
 from mvformula.formula import roles
 from mvformula.mixed import (
     effects,
@@ -88,6 +88,7 @@ LEAST_MEAN = 1e-12
 FORETOLD = 0.25
 
 
+@checked_call
 def glmer(
     formula: str,
     data: Data = None,

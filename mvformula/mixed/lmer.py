@@ -30,7 +30,7 @@ from mvformula.core.reducer import Reducer
 from mvformula.core.result import Result, record
 from mvformula.core.sample import Sample, sample_of
 from mvformula.core.solution import Solution
-from mvformula.errors import DataError, Error, flag, match_arg
+from mvformula.errors import DataError, Error, checked_call, flag, match_arg
 from mvformula.formula import roles
 from mvformula.formula.coded import CodedRows
 from mvformula.formula.layout import Layout
@@ -68,6 +68,7 @@ from mvformula.postfit.simulation import Sampling, simulate_residuals
 from mvformula.saved import ROWS, saved
 
 
+@checked_call
 def lmer(
     formula: str,
     data: Data = None,

@@ -24,7 +24,15 @@ from mvformula.core.result import Result, record
 from mvformula.core.sample import Sample, sample_of
 from mvformula.display.blocks import BLANK, Anova, Block, CallLine, Table, Text, Vector
 from mvformula.display.printable import Printable
-from mvformula.errors import DataError, FormulaError, choose, flag, listing, whole_number
+from mvformula.errors import (
+    DataError,
+    FormulaError,
+    checked_call,
+    choose,
+    flag,
+    listing,
+    whole_number,
+)
 from mvformula.formula import roles
 from mvformula.formula.coded import CodedRows
 from mvformula.formula.recipe import prepare
@@ -48,6 +56,7 @@ if TYPE_CHECKING:
 TEST_COLUMNS = ["Cor", "Wilks", "approx F", "num Df", "den Df", "Pr(>F)"]
 
 
+@checked_call
 def cancor(
     formula: str,
     data: Data = None,

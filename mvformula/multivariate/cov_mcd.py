@@ -26,7 +26,7 @@ from mvformula.display.blocks import BLANK, Block, CallLine, Heading, Table, Tex
 from mvformula.display.cells import MOST_ITEMS
 from mvformula.display.numbers import format_g, format_number, signif, zapsmall
 from mvformula.display.printable import Printout
-from mvformula.errors import DataError, choose
+from mvformula.errors import DataError, checked_call, choose
 from mvformula.formula.coded import CodedRows
 from mvformula.multivariate.mahalanobis import distances, sample_distances
 from mvformula.multivariate.robust import Estimate, McdOptions, cutoff, reweighted_mcd
@@ -41,6 +41,7 @@ if TYPE_CHECKING:
 SUMMARY_NAMES = ("Min.", "1st Qu.", "Median", "Mean", "3rd Qu.", "Max.")
 
 
+@checked_call
 def cov_mcd(
     formula: Any,
     data: Data = None,

@@ -21,7 +21,7 @@ from mvformula.core.frame import Data, RowOptions, dropped_blocks
 from mvformula.core.result import Result, record
 from mvformula.core.sample import Sample, fit_sample
 from mvformula.display.blocks import BLANK, Block, Heading, Table, Text
-from mvformula.errors import DataError, listing, proportion
+from mvformula.errors import DataError, checked_call, listing, proportion
 from mvformula.formula import roles
 from mvformula.multivariate import covariance
 from mvformula.numerics.arrays import Floats
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+@checked_call
 def cronbach_alpha(
     formula: Any, data: Data = None, *, reverse: Any = None, **rows: Unpack[RowOptions]
 ) -> Reliability:

@@ -3,7 +3,7 @@
 from typing import Any, Unpack
 
 from mvformula.core.frame import Data, RowOptions
-from mvformula.errors import choose
+from mvformula.errors import checked_call, choose
 from mvformula.multivariate.groups import grouped_sample, read_prior
 from mvformula.multivariate.lda import LinearDiscriminant, fit_linear
 from mvformula.multivariate.qda import QuadraticDiscriminant, fit_quadratic
@@ -12,6 +12,7 @@ LINEAR = ("linear", "diaglinear")
 QUADRATIC = ("quadratic", "diagquadratic", "mahalanobis")
 
 
+@checked_call
 def discriminant(
     formula: str,
     data: Data = None,

@@ -31,6 +31,7 @@ from mvformula.display.printable import Printout
 from mvformula.errors import (
     DataError,
     Error,
+    checked_call,
     choose,
     flag,
     listing,
@@ -48,6 +49,7 @@ from mvformula.numerics.triangular import independent_columns, inverse, solve
 from mvformula.saved import saved
 
 
+@checked_call
 def factanal(
     formula: Any = None,
     data: Data = None,

@@ -23,7 +23,7 @@ from mvformula.core.result import Result, record
 from mvformula.core.sample import Sample
 from mvformula.display.blocks import BLANK, Block, CallLine, Table, Vector
 from mvformula.display.numbers import rounded
-from mvformula.errors import DataError
+from mvformula.errors import DataError, checked_call
 from mvformula.formula.design import INTERCEPT
 from mvformula.multivariate import classifier, groups, stepwise
 from mvformula.multivariate.classifier_summary import (
@@ -47,6 +47,7 @@ from mvformula.saved import saved
 FAR = 1e6
 
 
+@checked_call
 def lda(
     formula: str,
     data: Data = None,

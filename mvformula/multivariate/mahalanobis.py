@@ -17,7 +17,7 @@ from mvformula.core.dependence import full_rank, refuse_singular
 from mvformula.core.frame import Data, ModelFrame, RowOptions, coded_rows
 from mvformula.core.measures import prepare_ungrouped, sample_in_memory
 from mvformula.core.sample import Sample
-from mvformula.errors import Error
+from mvformula.errors import Error, checked_call
 from mvformula.formula.coded import CodedRows
 from mvformula.formula.design import Design
 from mvformula.formula.formula import is_formula
@@ -28,6 +28,7 @@ from mvformula.numerics.triangular import inverse
 from mvformula.numerics.whitening import squared_lengths
 
 
+@checked_call
 def mahalanobis(
     formula: Any,
     data: Data = None,

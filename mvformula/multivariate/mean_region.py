@@ -27,7 +27,7 @@ from mvformula.core.result import Result, record
 from mvformula.core.sample import Sample, fit_sample
 from mvformula.display.blocks import BLANK, Block, Table, Text, Vector
 from mvformula.display.numbers import format_number
-from mvformula.errors import DataError, Error, choose, listing, proportion
+from mvformula.errors import DataError, Error, checked_call, choose, listing, proportion
 from mvformula.formula import roles
 from mvformula.multivariate.given_points import GivenPoints
 from mvformula.numerics.arrays import Floats
@@ -43,6 +43,7 @@ if TYPE_CHECKING:
 INTERVALS = {"t2": "T2", "bonferroni": "Bonferroni", "marginal": "marginal"}
 
 
+@checked_call
 def mean_region(
     formula: Any, data: Data = None, *, level: float = 0.95, **rows: Unpack[RowOptions]
 ) -> MeanRegion:

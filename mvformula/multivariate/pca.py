@@ -25,7 +25,7 @@ from mvformula.core.result import Result, record
 from mvformula.core.sample import Sample
 from mvformula.display.blocks import BLANK, Block, Table, Vector
 from mvformula.display.numbers import rounded
-from mvformula.errors import Error, whole_number
+from mvformula.errors import Error, checked_call, whole_number
 from mvformula.multivariate import component_plots, components, covariance, rotated
 from mvformula.multivariate.components import Decomposition, Importance
 from mvformula.multivariate.robust import as_robust_as, read_robust, robust_sample
@@ -36,6 +36,7 @@ from mvformula.numerics.triangular import axis_signs, column_norms
 from mvformula.saved import saved
 
 
+@checked_call
 def pca(
     formula: Any = None,
     data: Data = None,

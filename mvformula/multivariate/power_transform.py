@@ -28,7 +28,7 @@ from mvformula.core.storage import without_rows
 from mvformula.display.blocks import BLANK, Block, Table, Text, Vector
 from mvformula.display.numbers import format_number, format_pvalue, round_to, rounded
 from mvformula.display.printable import Printout
-from mvformula.errors import DataError, Error, FormulaError, choose, proportion
+from mvformula.errors import DataError, Error, FormulaError, checked_call, choose, proportion
 from mvformula.formula import roles
 from mvformula.formula.evaluate import evaluate
 from mvformula.formula.evaluated import numeric_columns
@@ -51,6 +51,7 @@ CONVENIENT = np.array([1, 0, -1, 0.5, 0.33, -0.5, -0.33, 2, -2])
 WALD = 1.96
 
 
+@checked_call
 def power_transform(
     formula: Any, data: Data = None, *, family: str = "bcPower", **rows: Unpack[RowOptions]
 ) -> PowerTransform:

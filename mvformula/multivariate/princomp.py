@@ -21,7 +21,7 @@ from mvformula.core.names import numbered, signs_flipping
 from mvformula.core.result import Result, record
 from mvformula.core.sample import Sample
 from mvformula.display.blocks import BLANK, Block, CallLine, Text, Vector
-from mvformula.errors import DataError, flag
+from mvformula.errors import DataError, checked_call, flag
 from mvformula.multivariate import component_plots, components, covariance, rotated
 from mvformula.multivariate.components import Decomposition, Importance
 from mvformula.multivariate.loadings import LoadingsFrame
@@ -30,6 +30,7 @@ from mvformula.numerics.spectrum import principal_axes
 from mvformula.saved import saved
 
 
+@checked_call
 def princomp(
     formula: Any = None,
     data: Data = None,

@@ -20,6 +20,7 @@ from mvformula.core.frame import Data, RowOptions
 from mvformula.core.result import Result, record
 from mvformula.core.sample import Sample
 from mvformula.display.blocks import BLANK, Block, CallLine, Vector
+from mvformula.errors import checked_call
 from mvformula.multivariate import classifier, groups
 from mvformula.multivariate.classifier_summary import (
     ClassifierSummary,
@@ -38,6 +39,7 @@ from mvformula.postfit.confusion import Confusion
 from mvformula.saved import saved
 
 
+@checked_call
 def qda(
     formula: str,
     data: Data = None,

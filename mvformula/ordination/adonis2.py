@@ -17,7 +17,7 @@ import pandas as pd
 from mvformula.cluster.dist import Dist
 from mvformula.core.anova import AnovaTable, wrapped
 from mvformula.core.frame import Data, ModelFrame, RowOptions, model_frame
-from mvformula.errors import DataError, Error, match_arg
+from mvformula.errors import DataError, Error, checked_call, match_arg
 from mvformula.numerics import permuted, scaling
 from mvformula.numerics.arrays import Floats, Ints
 from mvformula.numerics.distances import Distances
@@ -36,6 +36,7 @@ from mvformula.ordination.pseudo_f import PermutationAnova, Permuting, Term
 from mvformula.ordination.vegdist import among_sites
 
 
+@checked_call
 def adonis2(
     formula: str,
     data: Data = None,

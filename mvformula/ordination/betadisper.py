@@ -11,7 +11,6 @@ and the groups' mean z are compared by an analysis of variance.
 from __future__ import annotations
 
 import itertools
-import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -24,7 +23,7 @@ from mvformula.core.marks import values_at
 from mvformula.core.names import numbered
 from mvformula.core.result import Result, record
 from mvformula.display.blocks import BLANK, Block, Heading, Text, Vector
-from mvformula.errors import DataError, Error, checked_call, choose, flag, match_arg
+from mvformula.errors import DataError, Error, checked_call, choose, flag, match_arg, warn
 from mvformula.formula import roles
 from mvformula.numerics import scaling
 from mvformula.numerics.arrays import Floats, Ints
@@ -106,7 +105,7 @@ def betadisper(
         centres[code, axes] = spatial_median(own) if type == "median" else own.mean(axis=0)
     squares = np.square(points - centres[codes]) @ np.sign(values)
     if squares.min() < -1e-12 * values[0]:
-        warnings.warn("Some squared distances are negative, and are taken as zero.", stacklevel=3)
+        warn("Some squared distances are negative, and are taken as zero.")
     distances = np.sqrt(np.maximum(squares, 0))
     if flag("bias_adjust", bias_adjust):
         sizes = np.bincount(codes)[codes]

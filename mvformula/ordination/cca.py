@@ -14,9 +14,11 @@ from typing import Any, Unpack
 import numpy as np
 
 from mvformula.core.frame import Data, RowOptions
+from mvformula.errors import checked_call
 from mvformula.ordination.constrained import Ordination, Standardisation, ordinate, read_community
 
 
+@checked_call
 def cca(formula: Any = None, data: Data = None, **rows: Unpack[RowOptions]) -> Ordination:
     """Canonical correspondence analysis, for species that each peak somewhere along a gradient.
 

@@ -19,7 +19,16 @@ import pandas as pd
 from mvformula.cluster.points import second_argument
 from mvformula.core.arguments import positions
 from mvformula.core.frame import Data, RowOptions
-from mvformula.errors import DataError, Error, flag, listing, match_arg, not_negative, whole_number
+from mvformula.errors import (
+    DataError,
+    Error,
+    checked_call,
+    flag,
+    listing,
+    match_arg,
+    not_negative,
+    whole_number,
+)
 from mvformula.numerics.arrays import Floats
 from mvformula.ordination.community import Community
 
@@ -30,6 +39,7 @@ ANY_SIGN = ("range", "standardize", "normalize", "pa")
 DIVIDE_BY_SIZE = ("total", "max", "frequency", "normalize", "chi.square", "hellinger", "wisconsin")
 
 
+@checked_call
 def decostand(
     formula: Any = None,
     data: Data = None,

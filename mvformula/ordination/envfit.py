@@ -17,7 +17,7 @@ from mvformula.core.frame import Data, ModelFrame, RowOptions, dropped_note, mod
 from mvformula.core.result import Result, record
 from mvformula.display.blocks import BLANK, Anova, Block, Heading, Table, Text
 from mvformula.display.numbers import format_numbers
-from mvformula.errors import DataError, Error, flag, listing, not_negative
+from mvformula.errors import DataError, Error, checked_call, flag, listing, not_negative
 from mvformula.formula.formula import is_formula
 from mvformula.formula.roles import Role
 from mvformula.multivariate.pca import PrincipalComponents
@@ -48,6 +48,7 @@ SCORES: dict[type, str] = {
 }
 
 
+@checked_call
 def envfit(
     formula: Any,
     data: Data = None,

@@ -10,7 +10,6 @@ The transformation, the starts and the scaling follow Minchin (1987), as vegan's
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, Unpack
@@ -29,7 +28,7 @@ from mvformula.core.names import numbered, signs_flipping
 from mvformula.core.result import Result, record
 from mvformula.display.blocks import BLANK, Block, CallLine, Text
 from mvformula.display.numbers import format_number
-from mvformula.errors import DataError, Error, choose, flag, whole_number
+from mvformula.errors import DataError, Error, checked_call, choose, flag, warn, whole_number
 from mvformula.numerics import scaling
 from mvformula.numerics.arrays import Floats
 from mvformula.numerics.distances import Distances
@@ -50,6 +49,7 @@ if TYPE_CHECKING:
 SEARCH_TOLERANCE, FINAL_TOLERANCE = 1e-7, 1e-14
 
 
+@checked_call
 def meta_mds(
     formula: Any = None,
     data: Data = None,
@@ -136,7 +136,7 @@ def meta_mds(
     best = _search(stress, first, random, min(least, most), most, maxit, flag("trace", trace))
     value, points = stress.minimise(best.points, 10 * maxit, FINAL_TOLERANCE)
     if value < 1e-3:
-        warnings.warn("The stress is nearly zero: there may be too few data.", stacklevel=2)
+        warn("The stress is nearly zero: there may be too few data.")
     points, halved = _scaled(points, lower, ceiling(d))
     species = None
     if table is not None and table.values.min() >= 0:

@@ -10,10 +10,11 @@ from typing import Any, Unpack
 import numpy as np
 
 from mvformula.core.frame import Data, RowOptions
-from mvformula.errors import DataError, flag
+from mvformula.errors import DataError, checked_call, flag
 from mvformula.ordination.constrained import Ordination, Standardisation, ordinate, read_community
 
 
+@checked_call
 def rda(
     formula: Any = None, data: Data = None, *, scale: bool = False, **rows: Unpack[RowOptions]
 ) -> Ordination:

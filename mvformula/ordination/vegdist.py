@@ -20,7 +20,7 @@ from mvformula.cluster.objects import Objects
 from mvformula.cluster.points import second_argument
 from mvformula.core.frame import Data, RowOptions
 from mvformula.core.storage import without_rows
-from mvformula.errors import DataError, flag, match_arg
+from mvformula.errors import DataError, checked_call, flag, match_arg
 from mvformula.numerics.abundance_kernels import INDICES
 from mvformula.numerics.distances import OF_ABUNDANCES, Distances
 from mvformula.ordination.community import Community
@@ -46,6 +46,7 @@ CEILINGS = {
 )
 
 
+@checked_call
 def vegdist(
     formula: Any = None,
     data: Data = None,

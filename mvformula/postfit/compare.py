@@ -14,7 +14,7 @@ import pandas as pd
 
 from mvformula.core.result import Result, record
 from mvformula.display.blocks import Block, Table, Text
-from mvformula.errors import Error, LimitError, flag, proportion, refuse_unknown
+from mvformula.errors import Error, LimitError, checked_call, flag, proportion, refuse_unknown
 from mvformula.postfit import wald
 from mvformula.postfit.comparison import refuse_incomparable
 from mvformula.saved import saved
@@ -35,6 +35,7 @@ MEASURES = {
 }
 
 
+@checked_call
 def compare(
     *fits: Any,
     conf_int: bool = False,

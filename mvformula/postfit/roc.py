@@ -27,7 +27,7 @@ from mvformula.core.result import Result, record
 from mvformula.display.blocks import BLANK, Block, CallLine, Table, Text
 from mvformula.display.numbers import format_number
 from mvformula.display.printable import Printable
-from mvformula.errors import DataError, FormulaError, listing
+from mvformula.errors import DataError, FormulaError, checked_call, listing
 from mvformula.formula.roles import Role
 from mvformula.numerics.arrays import Floats
 from mvformula.postfit.outcomes import Outcomes
@@ -40,6 +40,7 @@ if TYPE_CHECKING:
 SCORES = Role("classes", numeric_only=True)
 
 
+@checked_call
 def roc(formula: str, data: Data = None, **rows: Unpack[RowOptions]) -> Roc:
     """Trace the ROC curve of a score, as pROC's ``roc`` does with ``direction = "<"``.
 

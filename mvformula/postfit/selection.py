@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeVar, cast
@@ -20,6 +19,7 @@ from mvformula.errors import (
     listing,
     match_arg,
     not_negative,
+    warn,
     whole_number,
 )
 from mvformula.formula.formula import Formula
@@ -190,10 +190,9 @@ def add1(
     wanted = terms_of(refit.with_changes(fit._frame.recipe.formula, "+", terms.values()))
     wide = refit.widened(fit._frame, wanted, "Adding a term", env)
     if wide.used != fit._frame.used:
-        warnings.warn(
+        warn(
             f"Every model is scored on the {wide.used:,} of {fit._frame.used:,} rows in which "
-            "no new term is missing.",
-            stacklevel=4,
+            "no new term is missing."
         )
     values = _additions(fit, wide, list(terms), criterion)
     return _table(fit, "Single term additions", list(terms.values()), values, criterion.scale)

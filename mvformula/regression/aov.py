@@ -18,6 +18,7 @@ from mvformula.core.frame import Data, ModelFrame, RowOptions, refuse_unknown_op
 from mvformula.core.links import IDENTITY
 from mvformula.core.result import Result, attribute, record
 from mvformula.core.sample import Sample
+from mvformula.errors import checked_call
 from mvformula.formula import roles
 from mvformula.formula.recipe import prepare
 from mvformula.numerics.least_squares import LeastSquares
@@ -57,6 +58,7 @@ if TYPE_CHECKING:
     pass
 
 
+@checked_call
 def aov(
     formula: str,
     data: Data = None,

@@ -34,7 +34,7 @@ from mvformula.core.reducer import Reducer
 from mvformula.core.result import Result, record
 from mvformula.core.reweighting import WeightedColumns, WorkingRows
 from mvformula.core.solution import Solution
-from mvformula.errors import DataError, Error, LimitError, listing, whole_number
+from mvformula.errors import DataError, Error, LimitError, checked_call, listing, whole_number
 from mvformula.formula import roles
 from mvformula.formula.layout import Layout
 from mvformula.numerics.arrays import Floats
@@ -75,6 +75,7 @@ USUAL_ITERATIONS, PATIENT_ITERATIONS, MOST_ITERATIONS, MOST_HALVINGS = 25, 500, 
 TINY_DEVIANCE = 1e-4
 
 
+@checked_call
 def glm(
     formula: str,
     data: Data = None,

@@ -28,7 +28,7 @@ from mvformula.core.links import Link, link_named
 from mvformula.core.result import Result, attribute, record
 from mvformula.display.blocks import BLANK, Block, Text
 from mvformula.display.numbers import format_numbers, round_to
-from mvformula.errors import DataError, choose
+from mvformula.errors import DataError, checked_call, choose
 from mvformula.formula import roles
 from mvformula.numerics import stirling
 from mvformula.numerics.arrays import Floats, Ints
@@ -70,6 +70,7 @@ INFINITE_THETA = (
 )
 
 
+@checked_call
 def glm_nb(
     formula: str,
     data: Data = None,

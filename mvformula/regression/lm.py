@@ -29,6 +29,7 @@ from mvformula.core.names import labels
 from mvformula.core.result import Result, attribute, record
 from mvformula.core.sample import Sample, fit_sample
 from mvformula.display.blocks import BLANK, Block, CallLine, Table, Text, Vector
+from mvformula.errors import checked_call
 from mvformula.formula import roles
 from mvformula.formula.coded import CodedRows
 from mvformula.numerics.arrays import Floats
@@ -70,6 +71,7 @@ if TYPE_CHECKING:
 L = TypeVar("L", bound=LinearFit)
 
 
+@checked_call
 def lm(
     formula: str,
     data: Data = None,

@@ -22,7 +22,7 @@ from mvformula.core.names import labels
 from mvformula.core.result import Result, record
 from mvformula.core.sample import Sample, fit_sample
 from mvformula.display.blocks import Block
-from mvformula.errors import FormulaError, flag, match_arg
+from mvformula.errors import FormulaError, checked_call, flag, match_arg
 from mvformula.formula import roles
 from mvformula.numerics.arrays import Floats
 from mvformula.numerics.least_squares import LeastSquares
@@ -51,6 +51,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+@checked_call
 def manova(
     formula: str,
     data: Data = None,

@@ -24,7 +24,7 @@ from mvformula.core.frame import Data, ModelFrame, RowOptions, dropped_blocks, m
 from mvformula.core.names import labels
 from mvformula.core.result import Result, record
 from mvformula.display.blocks import BLANK, Block, CallLine, Table, Text, Vector
-from mvformula.errors import DataError, FormulaError, flag, listing, whole_number
+from mvformula.errors import DataError, FormulaError, checked_call, flag, listing, whole_number
 from mvformula.formula import roles
 from mvformula.formula.coded import CodedRows
 from mvformula.formula.layout import Layout
@@ -50,6 +50,7 @@ from mvformula.regression.orthonormal import Orthonormal
 from mvformula.saved import saved
 
 
+@checked_call
 def multinom(
     formula: str,
     data: Data = None,

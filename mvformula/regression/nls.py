@@ -41,6 +41,7 @@ from mvformula.display.printable import Printable
 from mvformula.errors import (
     DataError,
     Error,
+    checked_call,
     choose,
     flag,
     listing,
@@ -88,6 +89,7 @@ USUAL_ITERATIONS = 2000
 PILOT_ROWS, PILOT_ITERATIONS = 4000, 100
 
 
+@checked_call
 def nls(
     formula: str,
     data: Data = None,

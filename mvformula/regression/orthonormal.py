@@ -19,8 +19,12 @@ from mvformula.formula.design import Design
 from mvformula.formula.layout import Layout
 from mvformula.numerics.arrays import Floats, Ints
 from mvformula.numerics.least_squares import LeastSquares, regression_factor
+from mvformula.numerics.memory import allocate
 from mvformula.numerics.reduction import NotFiniteError
 from mvformula.numerics.scatter import Scatter, out_of_range
+
+# Beside Q, an iteration holds about so many square matrices as wide as the design.
+SQUARES_HELD = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +48,9 @@ class Orthonormal:
     def of(
         cls, layout: Layout, intercept: bool, rows: CodedRows, weights: Floats | None
     ) -> Orthonormal:
+        # Even a large factor has a column for each level here.
+        shape = layout.width, rows.count + SQUARES_HELD * layout.width
+        allocate(shape, f"Fitting {layout.width:,} columns", "Use fewer terms or levels.")
         some = None if weights is None or weights.all() else np.flatnonzero(weights)
         scatter = _scatter(Reducer(layout, rows, some), weights)
         squares = LeastSquares.of(*regression_factor(scatter, layout.width, intercept))

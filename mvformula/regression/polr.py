@@ -28,7 +28,7 @@ from mvformula.core.links import IDENTITY, LINKS
 from mvformula.core.names import labels
 from mvformula.core.result import Result, record
 from mvformula.display.blocks import BLANK, Block, CallLine, Table, Text, Vector
-from mvformula.errors import DataError, flag, listing, match_arg
+from mvformula.errors import DataError, checked_call, flag, listing, match_arg
 from mvformula.formula import roles
 from mvformula.formula.coded import CodedRows
 from mvformula.formula.layout import Layout
@@ -57,6 +57,7 @@ from mvformula.sources.values import Factor, Strings
 FAR = 1e150
 
 
+@checked_call
 def polr(
     formula: str,
     data: Data = None,

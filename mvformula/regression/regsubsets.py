@@ -32,6 +32,7 @@ from mvformula.errors import (
     DataError,
     Error,
     LimitError,
+    checked_call,
     choose,
     flag,
     listing,
@@ -61,6 +62,7 @@ DEPENDENT = 1e-10
 ADVICE = "Lower nvmax, use method='forward', or give really_big=True and wait."
 
 
+@checked_call
 def regsubsets(
     formula: str,
     data: Data = None,

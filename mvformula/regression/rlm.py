@@ -34,6 +34,7 @@ from mvformula.errors import (
     DataError,
     Error,
     LimitError,
+    checked_call,
     choose,
     flag,
     match_arg,
@@ -86,6 +87,7 @@ PATIENT_ITERATIONS = 500
 ROUNDING = 1e-14
 
 
+@checked_call
 def rlm(
     formula: str,
     data: Data = None,

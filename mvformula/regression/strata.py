@@ -11,7 +11,6 @@ balanced (Nelder 1965; Chambers, Freeny and Heiberger 1992, in Statistical Model
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -28,7 +27,7 @@ from mvformula.core.names import labels
 from mvformula.core.result import Result, record
 from mvformula.display.blocks import BLANK, Block, CallLine, Heading, Text, Vector
 from mvformula.display.numbers import format_number
-from mvformula.errors import DataError, Error, LimitError, choose
+from mvformula.errors import DataError, Error, LimitError, choose, warn
 from mvformula.formula.coded import CodedRows
 from mvformula.formula.contrasts import Contrast
 from mvformula.formula.design import INTERCEPT, Design
@@ -105,7 +104,7 @@ def stratified(frame: ModelFrame) -> StratifiedAnalysis:
         raise Error("The changed formula has no Error(). Fit it with aov.")
     strata, balanced = strata_of(frame)
     if not balanced:
-        warnings.warn(UNBALANCED, stacklevel=3)
+        warn(UNBALANCED)
     return StratifiedAnalysis(balanced, strata, frame)
 
 

@@ -119,6 +119,7 @@ def read_table(
     return opened[among(names, map(str, opened.columns))] if names else opened
 
 
+@checked_call
 def open_table(path: Place, **options: Any) -> Source:
     """A file as the ``data`` of a model, with the options of `read_table`.
 
