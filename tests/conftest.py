@@ -6,6 +6,8 @@ import check
 import pandas as pd
 import pytest
 
+from mvformula.sources.table import copies_on_write
+
 TABLES = check.load_tables(Path(__file__).parent / "parity" / "data")
 
 
@@ -33,7 +35,7 @@ def close_figures():
 @pytest.fixture
 def copy_on_write():
     """Fits share the user's columns only under copy-on-write, which pandas 2 must be asked for."""
-    if pd.__version__.startswith("2."):
+    if not copies_on_write():
         with pd.option_context("mode.copy_on_write", True):
             yield
     else:

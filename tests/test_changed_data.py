@@ -149,3 +149,18 @@ def test_a_rewritten_dask_source_is_refused(tmp_path, change):
     for use in USES:
         with pytest.raises(mv.DataError, match="changed since the fit"):
             use(fit)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("column", [0, 70, 119])
+def test_a_long_wide_array_is_shared_and_watched(order, column, copy_on_write):
+    array = np.asarray(np.random.default_rng(0).normal(size=(6000, 120)), order=order)
+    table = pd.DataFrame(array, copy=False).add_prefix("x")
+    table.insert(60, "y", array.sum(axis=1) + np.arange(6000) % 3)
+    fit = mv.lm("y ~ .", table)
+    apart = mv.lm("y ~ .", {name: values.to_numpy() for name, values in table.items()})
+    assert_allclose(fit.coefficients, apart.coefficients)
+    assert all(np.shares_memory(x, array) for (x,) in fit._frame.coded.numbers.values())
+    array[1501, column] = 9
+    with pytest.raises(mv.DataError, match="changed since the fit"):
+        fit.hatvalues()

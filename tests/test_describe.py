@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal, assert_series_equal
 
 import mvformula as mv
+from mvformula.numerics.quantiles import quantiles
 
 
 def mixed(rows=300, seed=0):
@@ -249,3 +250,12 @@ def test_plots(kind):
 def test_refusals(call, words):
     with pytest.raises(mv.Error, match=words):
         call(mixed())
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 10, 1001])
+@pytest.mark.parametrize("shares", [[0.5], [0.9, 0.1, 0.1], np.linspace(0, 1, 5)])
+def test_quantiles_by_selection_are_those_of_the_sorted_values(count, shares):
+    values = np.random.default_rng(count).normal(size=count).round(1)
+    given = values.copy()
+    assert quantiles(given, np.array(shares)) == pytest.approx(np.quantile(values, shares))
+    assert given.tolist() == values.tolist()

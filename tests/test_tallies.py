@@ -23,7 +23,7 @@ def simulated(rows=70_000):
 )
 @pytest.mark.parametrize("weighted", [False, True])
 def test_equal_to_the_whole_design(terms, weighted, monkeypatch):
-    monkeypatch.setattr("mvformula.core.tallies.MANY_CELLS", 20)
+    monkeypatch.setattr("mvformula.numerics.group_sums.MANY_CELLS", 20)
     fit = mv.lm(f"y ~ {terms}", simulated(), subset="z > -2")
     layout, frame = fit._frame.design.layout, fit._frame.coded
     weights = frame.take(simulated().w.to_numpy(float)) if weighted else None

@@ -39,7 +39,7 @@ from mvformula.display.blocks import Block, Table, Text
 from mvformula.display.numbers import format_numbers
 from mvformula.display.printable import Printout
 from mvformula.errors import DataError, Error, checked_call, match_arg
-from mvformula.formula.evaluated import numeric_columns
+from mvformula.formula.evaluated import named_columns
 from mvformula.numerics.arrays import Floats, Ints
 from mvformula.numerics.distances import METRICS, NEED_WHOLE_ROWS, Distances
 from mvformula.saved import saved
@@ -168,8 +168,7 @@ def _square_and_labels(matrix: Data) -> tuple[Floats, pd.Index[Any]]:
         )
     if isinstance(labels, pd.RangeIndex) and labels.start == 0 and names[0] not in ("V1", "0"):
         labels = pd.Index(names)
-    columns = [numeric_columns(table.column(name), name, "A distance")[0] for name in names]
-    return np.array(columns, dtype=float).T, labels
+    return named_columns(table, names, "A distance").T, labels
 
 
 def dist_of(frame: ModelFrame, points: Floats, metric: str, p: float = 2) -> Dist:

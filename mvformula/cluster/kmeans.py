@@ -50,7 +50,7 @@ from mvformula.errors import (
     whole_number,
 )
 from mvformula.formula.design import Design
-from mvformula.formula.evaluated import numeric_columns
+from mvformula.formula.evaluated import named_columns
 from mvformula.numerics import distances
 from mvformula.numerics.arrays import LARGEST_VALUE, Floats, Ints
 from mvformula.numerics.kmeans import search
@@ -203,8 +203,7 @@ def _centre_columns(centers: Any, design: Design) -> Floats:
     if is_table(centers) and not isinstance(centers, np.ndarray | pd.Series):
         table = DataTable(centers)
         if all(map(table.holds, names)):
-            found = [numeric_columns(table.column(name), name, "A centre")[0] for name in names]
-            return np.array(found, dtype=float)
+            return named_columns(table, names, "A centre")
         if all(map(table.holds, inputs)):
             rows = design.replay(table)
             return finite_columns(design, rows) if rows.count == table.height else np.empty(0)

@@ -47,13 +47,13 @@ class AbsorbedSolution(Solution):
 
     @cached_property
     def rounding_rss(self) -> Floats:
-        rounding = self.levels.total.arithmetic_noise
+        rounding = self.levels.margins.arithmetic_noise
         return np.asarray(np.square(rounding[-1:] + rounding[:-1] @ np.abs(self.squares.slopes)))
 
     @cached_property
     def origin(self) -> Floats:
         return (
-            self._for_each_column(self._shares, self.levels.total.mean)[
+            self._for_each_column(self._shares, self.levels.margins.mean)[
                 int(self.design.intercept) :
             ]
             * self.design.intercept
@@ -76,7 +76,7 @@ class AbsorbedSolution(Solution):
         aliased, null_vectors = self.squares.dependencies
         if not aliased.size:
             return None
-        total, shares = self.levels.total, self._shares
+        total, shares = self.levels.margins, self._shares
         deviations = total.spread / np.sqrt(total.weight)
         sizes = self._for_each_column(np.sqrt(shares), np.hypot(deviations, total.mean))
         sizes[: int(self.design.intercept)] = 1

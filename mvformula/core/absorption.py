@@ -67,13 +67,13 @@ def means_by_level(
 
 def within_levels(levels: LevelMeans, columns: Sequence[int] | None = None) -> LeastSquares:
     """The regression of the last column on some of the others, each less its level's mean."""
-    within, total = levels.within, levels.total
+    within, total = levels.within, levels.margins
+    chosen = slice(None) if columns is None else np.array([*columns, len(levels.origin) - 1])
     if columns is not None:
-        chosen = [*columns, len(levels.origin) - 1]
-        within, total = within.select(chosen), total.select(chosen)
+        within = within.select(chosen)
     # What the factor leaves of a column is judged against the whole column.
-    noise = np.maximum(within.noise, total.arithmetic_noise)
-    rounded = total.tolerance * (within.spread <= total.tolerance)
+    noise = np.maximum(within.noise, total.arithmetic_noise[chosen])
+    rounded = total.tolerance[chosen] * (within.spread <= total.tolerance[chosen])
     return LeastSquares.of(within.factor, (noise + rounded)[:-1])
 
 
@@ -154,7 +154,7 @@ class AbsorbedSquares(LeastSquares):
             slopes[explained, np.arange(len(explained))] = 1
         empty = np.flatnonzero(self.levels.weights == 0)
         vectors = np.hstack([self._as_coefficients(slopes), self._of_level_means(empty)])
-        total, sizes = self.levels.total, np.ones(self.width)
+        total, sizes = self.levels.margins, np.ones(self.width)
         spread = np.where(total.constant, np.sqrt(total.weight), total.spread)[:-1]
         sizes[self.other_columns] = spread / np.sqrt(total.weight)
         return _from_the_last(vectors, sizes, self.intercept)

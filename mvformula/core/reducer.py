@@ -28,6 +28,7 @@ from mvformula.numerics.threads import map_threads, split
 # Rough costs in nanoseconds, good enough to choose a route.
 CELL_COST, GATHER_COST, ENTRY_COST, PRODUCT_COST = 80_000, 8, 1.0, 0.03
 MANY_ROWS, MODERATE_ROWS, FULL_CELL = 4096, 50_000, 150
+SHORT_COLUMN, KEPT_CELLS, WIDE = 20_000, 5_000_000, 100
 
 
 def rows_by_code(codes: Ints, count: int) -> list[Ints]:
@@ -59,6 +60,21 @@ class Reducer:
         self.count = frame.count if rows is None else len(rows)
         self.products = list(dict.fromkeys(filter(None, layout.products)))
         self.tallies = self._tallies()
+        self.kept: Floats | None = None
+
+    def keep_design(self) -> None:
+        """Build short columns once, since fetching each again would cost more than its sums."""
+        count = self.frame.count
+        if count <= SHORT_COLUMN and count * self.layout.width <= KEPT_CELLS and self.builds_design:
+            self.kept = self.layout.columns(self.frame)
+
+    def fill(self, rows: Rows, origin: Floats, out: Floats) -> None:
+        """As `Layout.fill`."""
+        if self.kept is None:
+            self.layout.fill(self.frame, rows, origin, out)
+        else:
+            width = len(self.kept)
+            np.subtract(self.kept[:, rows], origin[:width, None], out=out[:width])
 
     @cached_property
     def cells(self) -> list[Ints] | None:
@@ -124,7 +140,7 @@ class Reducer:
         layout, fill_responses = self.layout, fill_from(responses)
 
         def fill(rows: Rows, origin: Floats, out: Floats) -> None:
-            layout.fill(self.frame, rows, origin, out)
+            self.fill(rows, origin, out)
             fill_responses(rows, origin[layout.width :], out[layout.width :])
 
         return reduce_rows(fill, layout.width + len(responses), self.rows, weights)
@@ -185,6 +201,15 @@ def group_scatters(
 ) -> list[Scatter]:
     """`Reducer.scatter` of each group of rows. ``None`` stands for all the rows."""
     reducers = [Reducer(layout, frame, rows) for rows in groups]
-    for reducer in reducers[1:]:
-        reducer.precision = reducers[0].precision
-    return [reducer.scatter(responses, weights) for reducer in reducers]
+    first, *others = reducers
+    if others:
+        first.keep_design()
+    for reducer in others:
+        reducer.precision, reducer.kept = first.precision, first.kept
+
+    def of_group(reducer: Reducer) -> Scatter:
+        return reducer.scatter(responses, weights)
+
+    # One long group fills the cores by itself, and a narrow one is done before a thread starts.
+    side_by_side = first.kept is not None and layout.width >= WIDE
+    return map_threads(of_group, reducers) if side_by_side else list(map(of_group, reducers))

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -34,9 +34,6 @@ from mvformula.numerics.scatter import DOUBLE_ROUNDING, Scatter
 
 Working: TypeAlias = Callable[[Floats, Rows], tuple[Floats, Floats, Floats]]
 """From the linear predictor of some rows: their deviances, working residuals and weights."""
-
-# A design of up to so many numbers is built once, and kept.
-KEPT_CELLS = 200_000
 
 
 @dataclass(eq=False)
@@ -84,18 +81,15 @@ class WeightedColumns:
         self.absorbed = layout.absorbed(intercept)
         written = layout.beside_large_factor if self.absorbed else layout
         self.reducer = Reducer(written, rows, counted)
+        if not self.absorbed:
+            self.reducer.keep_design()
         # Columns are taken about a typical row, so that large means cost no digits.
-        fill = partial(written.fill, rows)
-        self._origin = medians(sampled_rows(fill, written.width, self.reducer.rows))
+        self._origin = medians(sampled_rows(self.reducer.fill, written.width, self.reducer.rows))
         if self.absorbed:
             self._origin = np.insert(
                 self._origin, layout.large_span.start, np.zeros(self.absorbed.width)
             )
         self._deviances = np.zeros(rows.count)
-        self._kept = None
-        if rows.count * layout.width <= KEPT_CELLS and not self.absorbed:
-            self._kept = np.empty((layout.width, rows.count))
-            layout.fill(rows, slice(0, rows.count), self._origin, self._kept)
 
     @np.errstate(all="ignore")
     def at(
@@ -113,8 +107,8 @@ class WeightedColumns:
             constant, slopes = self._about_origin(coefficients)
             about_origin = (
                 self.layout.times(self.rows, slopes[:, None], self._origin)[:, 0]
-                if self._kept is None
-                else np.dot(slopes, self._kept)
+                if self.reducer.kept is None
+                else np.dot(slopes, self.reducer.kept - self._origin[:, None])
             )
 
         def deviance(some: Rows) -> Floats:
@@ -146,10 +140,7 @@ class WeightedColumns:
 
         def fill(some: Rows, origin: Floats, out: Floats) -> None:
             columns = out[:-1]
-            if self._kept is None:
-                self.layout.fill(self.rows, some, self._origin, columns)
-            else:
-                columns[:] = self._kept[:, some]
+            self.reducer.fill(some, self._origin, columns)
             if callable(coefficients):
                 eta = coefficients(some)
             else:

@@ -214,10 +214,10 @@ class Sample(ModelFrame):
         return merged
 
     def _held(self) -> tuple[Layout, tuple[Scatter, ...]]:
-        """The columns that were reduced, and their scatters."""
+        """The columns that were reduced, and scatters that give each one's mean and spread."""
         if self.levels is None:
             return self.design.basis, self.reduced
-        return self.design.basis_within, (self.levels.total,)
+        return self.design.basis_within, (self.levels.margins,)
 
     def check(self) -> None:
         """What can be judged only once every block is in."""

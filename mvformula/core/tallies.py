@@ -15,13 +15,13 @@ from scipy.linalg import lapack
 from mvformula.formula.coded import CodedRows
 from mvformula.formula.layout import Layout, Part, Product, cell_numbers, multiplied
 from mvformula.numerics.arrays import Floats, Ints
+from mvformula.numerics.group_sums import sparse_product
 from mvformula.numerics.reduction import NotFiniteError, Rows, blocks, length, pick, scatter_if_safe
 from mvformula.numerics.scatter import Scatter
 from mvformula.numerics.threads import map_threads, split, stop_if_failed, suited_blas
 from mvformula.numerics.triangular import solve
 
 BLOCK_ROWS, SHARES, MOST_SUMS = 32_000, 4, 50_000_000
-MANY_CELLS = 1000
 # Rough costs in nanoseconds: of adding a row to a sum, and of each sum for each block.
 ROW_COST, SUM_COST = 1.4, 1.0
 
@@ -40,12 +40,7 @@ class _Piece(NamedTuple):
         return int(self.table.shape[1])
 
     def coded(self, by_cell: Floats) -> Floats:
-        """``table @ by_cell``. The table of a large factor is nearly all zeros."""
-        if self.cells < MANY_CELLS:
-            return self.table @ by_cell
-        from scipy.sparse import csr_array
-
-        return np.asarray(csr_array(self.table) @ by_cell)
+        return sparse_product(self.table, by_cell)
 
 
 def _whole_dependencies(products: Floats, whole: Ints, lightest: float) -> tuple[Ints, Floats]:

@@ -97,8 +97,10 @@ class Html(Markup):
     def cells(self, table: ExportTable) -> str:
         text = tabulated(table, "unsafehtml", html.escape)
         # Notebooks align cells right unless told otherwise.
-        text = re.sub("<(t[dh])>", r'<\1 style="text-align: left;">', text)
-        return re.sub(r"(?<=>) +|(?<! ) +(?=</t[dh]>)", "", text)
+        for tag in ("td", "th"):
+            text = text.replace(f"<{tag}>", f'<{tag} style="text-align: left;">')
+        # tabulate pads the cells on either side, as for a console.
+        return "</".join(part.rstrip(" ") for part in re.sub("> +", ">", text).split("</"))
 
 
 class Latex(Markup):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeGuard
 
@@ -17,7 +17,7 @@ from mvformula.formula.recipe import RUN_LABEL, SUBSET, Recipe
 from mvformula.formula.scope import COMPUTED
 from mvformula.formula.syntax import Constant, Name, Node, Run, names_in, plain_name
 from mvformula.formula.undefined import undefined
-from mvformula.numerics.arrays import LARGEST_VALUE, Bools, Ints, largest_size
+from mvformula.numerics.arrays import LARGEST_VALUE, Bools, Floats, Ints, largest_size
 from mvformula.numerics.reduction import Rows, pick
 from mvformula.numerics.threads import map_threads, split
 from mvformula.sources.table import DataTable
@@ -49,6 +49,15 @@ def numeric_columns(value: Value, name: str, need: str) -> tuple[NDArray[Any], .
     if isinstance(value, Matrix):
         return value.columns
     raise not_numeric(name, value, need)
+
+
+def named_columns(table: DataTable, names: Sequence[str], need: str) -> Floats:
+    """Some numeric columns of a table, one to a row."""
+    found = table.numeric_columns(names)
+    for name in names:
+        if name not in found:
+            found[name] = numeric_columns(table.column(name), name, need)[0]
+    return np.array([found[name] for name in names], dtype=float)
 
 
 def _runs_apart(named: Iterable[tuple[str, Value]]) -> Iterator[tuple[str, Value]]:

@@ -200,9 +200,8 @@ class Layout:
         out = allocate((self.width + intercept, frame.count), "The design matrix", "")
         out[:intercept] = 1
         origin = np.zeros(self.width)
-        _over_blocks(
-            frame, self.width, lambda rows: self.fill(frame, rows, origin, out[intercept:, rows])
-        )
+        # No block is read again, so they may be as tall as those of one column.
+        _over_blocks(frame, 1, lambda rows: self.fill(frame, rows, origin, out[intercept:, rows]))
         return out
 
     def map_blocks(

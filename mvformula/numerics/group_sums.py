@@ -4,8 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from mvformula.numerics.arrays import Floats, Ints
+
+MANY_CELLS = 1000
 
 
 def combinations_of(columns: Sequence[Ints] | Ints) -> tuple[Ints, Ints]:
@@ -39,3 +42,12 @@ def group_products(
         weighted = column if weights is None else column * weights
         products[:, at] = group_sums(codes, size, right, weighted)
     return products
+
+
+def sparse_product(coding: Floats, by_cell: Floats) -> Floats:
+    """``coding @ by_cell``, where the coding of a large factor is nearly all zeros."""
+    if coding.shape[1] < MANY_CELLS:
+        return coding @ by_cell
+    rows, cells = np.nonzero(coding)
+    sparse = scipy.sparse.csr_array((coding[rows, cells], (rows, cells)), coding.shape)
+    return np.asarray(sparse @ by_cell)

@@ -5,7 +5,7 @@ It is all that least squares needs of a factor, in memory that is linear in its 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
@@ -14,12 +14,12 @@ import numpy as np
 from scipy.linalg import lapack
 
 from mvformula.numerics.arrays import Floats, Ints
-from mvformula.numerics.group_sums import group_sums
+from mvformula.numerics.group_sums import group_sums, sparse_product
 from mvformula.numerics.memory import allocate
 from mvformula.numerics.reduction import NotFiniteError, Rows, pick, reduce_rows
 from mvformula.numerics.scatter import DOUBLE_ROUNDING, Scatter
-from mvformula.numerics.threads import map_threads
-from mvformula.numerics.triangular import solve, stacked_triangle, triangle
+from mvformula.numerics.threads import brief_lapack, map_threads
+from mvformula.numerics.triangular import column_norms, solve, stacked_triangle, triangle
 from mvformula.saved import saved
 
 # An indicator with no more than this share of its weight unexplained is a sum of others.
@@ -40,14 +40,23 @@ class LevelMeans:
     @cached_property
     def total(self) -> Scatter:
         """The scatter of the same columns, with no regard to the factor."""
-        return self._scatter(self.means, self.origin, self.within)
+        return self._scatter(self.means, self.origin, self.within, stacked_triangle)
 
-    def _scatter(self, means: Floats, origin: Floats, within: Scatter) -> Scatter:
+    @cached_property
+    def margins(self) -> Scatter:
+        """`total` without the products of different columns, which cost the cube of their count."""
+        return self._scatter(self.means, self.origin, self.within, _lengths_alone)
+
+    def _scatter(
+        self,
+        means: Floats,
+        origin: Floats,
+        within: Scatter,
+        factorise: Callable[[list[Floats]], Floats],
+    ) -> Scatter:
         weight = float(self.weights.sum())
         offset = self.weights @ means / weight
-        factor = stacked_triangle(
-            [within.factor, np.sqrt(self.weights)[:, None] * (means - offset)]
-        )
+        factor = factorise([within.factor, np.sqrt(self.weights)[:, None] * (means - offset)])
         return Scatter.around(
             within.count, weight, origin, offset, factor, within.rounding, within.precision
         )
@@ -68,9 +77,8 @@ class LevelMeans:
             rounding=widened(within.rounding, DOUBLE_ROUNDING * np.sqrt(self.weights[first:])),
             precision=None if within.precision is None else widened(within.precision),
         )
-        return self._scatter(
-            widened(self.means, np.eye(size)[:, first:]), widened(self.origin), within
-        )
+        means = widened(self.means, np.eye(size)[:, first:])
+        return self._scatter(means, widened(self.origin), within, stacked_triangle)
 
     @classmethod
     def of_indicators(cls, scatter: Scatter, size: int) -> LevelMeans:
@@ -109,6 +117,13 @@ class LevelMeans:
         with_between = replace(other.within, factor=np.vstack([other.within.factor, between]))
         within = Scatter.within([self.within, with_between])
         return LevelMeans(weights, self.origin, self.means + share[:, None] * step, within)
+
+
+def _lengths_alone(factors: list[Floats]) -> Floats:
+    rows = np.vstack(factors)
+    largest = np.abs(rows).max(axis=0)  # Dividing by it keeps the squares in range.
+    rows /= np.where(largest > 0, largest, 1)
+    return np.diag(largest * column_norms(rows))
 
 
 @np.errstate(all="ignore")
@@ -191,7 +206,8 @@ def _on_indicators(
     scaled = products / lengths / lengths[:, None]
     if not scaled.diagonal().max(initial=0) > NESTED:
         return root, slopes[:0], slopes
-    packed, pivots, rank, _ = lapack.dpstrf(scaled, tol=NESTED)
+    with brief_lapack(len(scaled)):
+        packed, pivots, rank, _ = lapack.dpstrf(scaled, tol=NESTED)
     order, root = pivots - 1, np.empty((rank, len(products)))
     root[:, order] = np.triu(packed[:rank]) * lengths[order]
     square = root[:, order[:rank]]
@@ -202,5 +218,5 @@ def _on_indicators(
 
 def _coded(by_cell: Floats, ends: Ints, codings: Sequence[Floats]) -> Floats:
     parts = np.split(by_cell, ends, axis=1)[:-1]
-    coded = [part @ coding.T for part, coding in zip(parts, codings, strict=True)]
+    coded = [sparse_product(coding, part.T).T for part, coding in zip(parts, codings, strict=True)]
     return np.hstack([by_cell[:, :0], *coded])

@@ -13,7 +13,7 @@ from mvformula.numerics.threads import map_threads
 C = TypeVar("C")
 T = TypeVar("T")
 BitCounter: TypeAlias = Callable[[Floats], Ints]
-MANY_ROWS = 20_000
+MANY_ROWS, FEW_QUANTILES = 20_000, 10
 BITS = 16
 SIGN = np.uint64(1 << 63)
 
@@ -36,8 +36,23 @@ def _between(ends: Floats, share: Floats) -> Floats:
 
 
 def quantiles(values: Floats, probabilities: Floats) -> Floats:
-    # NumPy's vectorised sort is quicker than partitioning at several ranks.
-    return quantiles_of_sorted(np.sort(values), probabilities)
+    if not len(values) or len(probabilities) > FEW_QUANTILES:
+        return quantiles_of_sorted(np.sort(values), probabilities)
+    ranks, share = _ranks(len(values), probabilities)
+    arranged = np.array(values)
+    _put_in_place(arranged, np.unique(ranks))
+    return _between(arranged[ranks], share)
+
+
+def _put_in_place(values: Floats, ranks: Ints) -> None:
+    """Move these order statistics to their places. NumPy is quick only for one at a time."""
+    if not len(ranks):
+        return
+    middle = len(ranks) // 2
+    rank = ranks[middle]
+    values.partition(rank)
+    _put_in_place(values[:rank], ranks[:middle])
+    _put_in_place(values[rank + 1 :], ranks[middle + 1 :] - rank - 1)
 
 
 def quantiles_of_sorted(ordered: Floats, probabilities: Floats) -> Floats:

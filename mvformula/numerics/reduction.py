@@ -31,7 +31,7 @@ Fill: TypeAlias = Callable[[Rows, Floats, Floats], None]
 FEW_ROWS, CHEAP_QR = 4096, 4_000_000
 # A column of which others leave less than this share would lose digits in cross-products.
 MOSTLY_EXPLAINED = 2e-2
-SHARES, NARROW_CELLS, SAMPLED = 16, 500_000, 101
+SHARES, NARROW_CELLS, TALL, SAMPLED = 16, 500_000, 5000, 101
 # A small block with a nearly dependent column is cheap to do again in extended precision.
 PRECISE_WORK, NEARLY_DEPENDENT = 100_000, 1e-3
 
@@ -132,8 +132,9 @@ def reduce_rows(
     reducer = _Reducer(fill, width, weights, precision)
     if count <= width or (count <= FEW_ROWS and count * width**2 <= CHEAP_QR):
         return reducer.by_qr(blocks(rows, count))
-    # Narrow blocks are taller, or the threads would spend their time passing Python's lock.
-    pieces = blocks(rows, max(block_rows(width), min(NARROW_CELLS // (width + 1), count // 8)))
+    # With short or narrow blocks, the threads would spend their time passing Python's lock.
+    narrow, wide = min(NARROW_CELLS // (width + 1), count // 8), min(TALL, -(-count // 4))
+    pieces = blocks(rows, max(block_rows(width), narrow, wide))
     # The shares depend on the data alone, so any number of threads gives the same digits.
     count_shares = min(SHARES, max(2, 4000 // width)) if width else 1
     shares = [pieces[run] for run in split(len(pieces), math.ceil(len(pieces) / count_shares))]

@@ -16,6 +16,8 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 R = TypeVar("R")
 
+THREADED_WIDTH = 500
+
 
 class _Shared:
     """What belongs to the whole process."""
@@ -68,7 +70,7 @@ def single_threaded_blas() -> Iterator[None]:
 
 def suited_blas(height: int, width: int) -> AbstractContextManager[None]:
     """On a narrow matrix BLAS's threads spend longer waiting for each other than working."""
-    middling = height * width > 1024 and min(height, width) < 500
+    middling = height * width > 1024 and min(height, width) < THREADED_WIDTH
     return single_threaded_blas() if middling else nullcontext()
 
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.linalg import blas, lapack
 
 from mvformula.numerics.arrays import Bools, Floats, Ints
-from mvformula.numerics.threads import brief_lapack, suited_blas
+from mvformula.numerics.threads import THREADED_WIDTH, brief_lapack, suited_blas
 
 # The most by which cross-products may magnify rounding: 11 digits are left.
 SAFE_GROWTH = 1e5
@@ -29,6 +29,9 @@ def triangle(rows: Floats, *, overwrite: bool = False) -> Floats:
     height, width = rows.shape
     if not rows.size:
         return np.zeros((0, width))
+    if min(height, width) >= THREADED_WIDTH:
+        # NumPy and SciPy each have a BLAS, and one's idle threads would slow the other's.
+        return np.asarray(np.linalg.qr(rows, "r"))
     with suited_blas(height, width):
         packed = lapack.dgeqrf(rows, lwork=64 * width, overwrite_a=overwrite)[0]
     # Only the square on the left has anything below its diagonal.

@@ -26,7 +26,7 @@ from mvformula.core.result import Result, record
 from mvformula.display.blocks import Block
 from mvformula.errors import DataError, Error, choose, flag, match_arg, whole_number
 from mvformula.formula.coded import CodedRows
-from mvformula.formula.evaluated import numeric_columns
+from mvformula.formula.evaluated import named_columns
 from mvformula.formula.formula import is_formula
 from mvformula.numerics.arrays import Floats, Ints
 from mvformula.numerics.group_sums import group_sums
@@ -433,7 +433,7 @@ class Ordination(Result):
             raise Error('With Condition(), new sites cannot be scored by species. Use type="lc".')
         names = [str(name).strip("`") for name in self._standard.species]
         table = open_source(newdata).collect(names)
-        y = np.array([numeric_columns(table.column(x), x, "A species")[0] for x in names], float).T
+        y = named_columns(table, names, "A species").T
         return self._standard.applied(y) @ self._axes[:, at] / self._singular[at], table.index
 
     def _profiles(self, scores: Floats, at: Ints) -> Floats:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
 import pandas as pd
 
@@ -53,9 +53,6 @@ from mvformula.regression.lm_protocol import ResidualSummary, solution_of
 from mvformula.regression.manova import Manova
 from mvformula.regression.strata import stratified
 from mvformula.saved import saved
-
-if TYPE_CHECKING:
-    pass
 
 
 @checked_call

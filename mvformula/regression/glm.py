@@ -340,7 +340,7 @@ def weighted_least_squares(rows: WorkingRows, held: Floats | None) -> tuple[Floa
     """b = (X'WX)⁻¹ X'Wz. The first step, with nothing ``held``, finds the aliased columns."""
     columns = rows.columns
     try:
-        scatter = rows.level_means.total if columns.absorbed else rows.scatter
+        scatter = rows.level_means.margins if columns.absorbed else rows.scatter
         if held is None and out_of_range(scatter.magnitude).any():
             raise NotFiniteError
     except NotFiniteError:

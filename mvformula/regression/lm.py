@@ -14,7 +14,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, TypeVar, Unpack
+from typing import Any, TypeVar, Unpack
 
 import numpy as np
 import pandas as pd
@@ -64,9 +64,6 @@ from mvformula.regression import (
 )
 from mvformula.regression.lm_protocol import LinearFit, ResidualSummary, solution_of
 from mvformula.saved import saved
-
-if TYPE_CHECKING:
-    pass
 
 L = TypeVar("L", bound=LinearFit)
 

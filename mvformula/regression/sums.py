@@ -137,7 +137,7 @@ def _absorbed_changes(
 ) -> tuple[Floats, Floats, Floats, float]:
     models = [base, *(sorted(set(base) ^ {at}) for at in changes)]
     rank, rss = np.array([absorbed_fit(sample, terms) for terms in models], dtype=float).T
-    rounding = sample.level_means.total.arithmetic_noise[-1] ** 2
+    rounding = sample.level_means.margins.arithmetic_noise[-1] ** 2
     return rank, rss, np.abs(rss - rss[0]), rounding
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from functools import cached_property
 from typing import Any, TypeVar
@@ -21,7 +21,7 @@ from mvformula.sources.values import Value, value_at
 
 T = TypeVar("T")
 
-SHORT, MANY = 5000, 12
+SHORT, MANY, LONG_RUN = 5000, 12, 50
 
 
 def is_table(data: object) -> bool:
@@ -32,7 +32,7 @@ def is_table(data: object) -> bool:
     )
 
 
-def _copies_on_write() -> bool:
+def copies_on_write() -> bool:
     """pandas 3 always does, and pandas 2 if it is asked to."""
     return not pd.__version__.startswith("2.") or pd.get_option("mode.copy_on_write") is True
 
@@ -40,7 +40,7 @@ def _copies_on_write() -> bool:
 def snapshot(column: Any) -> Any:
     """A column or table that later assignments to the original do not reach."""
     if isinstance(column, pd.Series | pd.DataFrame):
-        return column.copy(deep=not _copies_on_write())
+        return column.copy(deep=not copies_on_write())
     if library_of(column) == "pyarrow":
         return column
     if library_of(column) == "polars":
@@ -94,6 +94,41 @@ def _columns_of(data: Mapping[Any, Any]) -> dict[str, Any]:
     }
 
 
+def _numeric_blocks(
+    frame: pd.DataFrame, places: list[int]
+) -> Iterator[tuple[list[int], NDArray[Any]]]:
+    """Some of these columns of one type, in arrays that hold a column to a row.
+
+    pandas takes as long to find one column as to copy `SHORT` numbers. So short columns are copied
+    together, and long ones come together only where they already lie in one array.
+    """
+    if len(frame) <= SHORT:
+        block = frame.iloc[:, np.array(places)].to_numpy().T
+        yield places, block if block.flags.forc else block.copy()
+        return
+    ordered = np.sort(places)
+    for run in np.split(ordered, np.flatnonzero(np.diff(ordered) != 1) + 1):
+        yield from _shared_blocks(frame, int(run[0]), int(run[-1]) + 1)
+
+
+def _shared_blocks(
+    frame: pd.DataFrame, first: int, stop: int
+) -> Iterator[tuple[list[int], NDArray[Any]]]:
+    # Two columns are quickly looked at, and tell of a table that has an array for each.
+    if stop - first < LONG_RUN or not _is_one_array(frame.iloc[:1, first + 1 : first + 3]):
+        return
+    if _is_one_array(frame.iloc[:1, first:stop]):
+        yield list(range(first, stop)), frame.iloc[:, first:stop].to_numpy().T
+    else:
+        yield from _shared_blocks(frame, first, (first + stop) // 2)
+        yield from _shared_blocks(frame, (first + stop) // 2, stop)
+
+
+def _is_one_array(frame: pd.DataFrame) -> bool:
+    """Otherwise each ``to_numpy`` makes a new one."""
+    return bool(np.may_share_memory(frame.to_numpy(), frame.to_numpy()))
+
+
 class DataTable(Source):
     """A pandas, polars or Arrow table, a dict of columns, or an array.
 
@@ -104,7 +139,7 @@ class DataTable(Source):
     def __init__(self, data: Any, first_row: int = 0) -> None:
         self._first_row = first_row
         self._added: dict[str, Value] = {}
-        self._shared: dict[str, list[NDArray[Any]]] = {}
+        self._shared: dict[str, Sequence[NDArray[Any]]] = {}
         if isinstance(data, pd.Series):
             data = data.to_frame("V1" if data.name is None else data.name)
         elif isinstance(data, np.ndarray):
@@ -147,30 +182,35 @@ class DataTable(Source):
         return value
 
     def numeric_columns(self, names: Sequence[str]) -> dict[str, NDArray[Any]]:
-        """Those of these columns that hold plain numbers, if it pays to fetch them together.
-
-        pandas takes as long to find one column as to copy `SHORT` numbers.
-        """
-        if not isinstance(self._data, pd.DataFrame) or self.height > SHORT or len(names) < MANY:
+        """Those of these columns that hold plain numbers, if it pays to fetch them together."""
+        fewest = MANY if self.height <= SHORT else LONG_RUN
+        if not isinstance(self._data, pd.DataFrame) or len(names) < fewest:
             return {}
         dtypes, places = self._data.dtypes.tolist(), self._places
         others = self._added.keys() | (self._repeated if len(places) < len(self.names) else ())
-        by_type: defaultdict[Any, list[str]] = defaultdict(list)
+        by_type: defaultdict[Any, list[int]] = defaultdict(list)
         for name in names:
             if name in places and name not in others:
-                by_type[dtypes[places[name]]].append(name)
+                by_type[dtypes[places[name]]].append(places[name])
         columns: dict[str, NDArray[Any]] = {}
         for dtype, alike in by_type.items():
             if isinstance(dtype, np.dtype) and dtype.kind in "fiu":
-                block = self._data.iloc[:, np.array([places[x] for x in alike])].to_numpy().T
-                block = block if block.flags.forc else block.copy()
-                self._shared[alike[0]] = [block.ravel("K")]
-                columns.update(zip(alike, block, strict=True))
+                for fetched, block in _numeric_blocks(self._data, alike):
+                    own = [self.names[at] for at in fetched]
+                    self._shared.update(dict.fromkeys(own, (block,)))
+                    columns.update(zip(own, block, strict=True))
         return columns
 
     def shared_arrays(self, names: Iterable[str]) -> list[NDArray[Any]]:
         """Of these columns, the arrays that were handed out and that someone may overwrite."""
-        return [array for name in names for array in self._shared.get(name, ())]
+        distinct = {id(array): array for name in names for array in self._shared.get(name, ())}
+        arrays: list[NDArray[Any]] = []
+        for array in distinct.values():
+            if array.ndim == 1:
+                arrays.append(array)
+            else:
+                arrays.extend([array.ravel("K")] if array.flags.forc else array)
+        return arrays
 
     def detach(self) -> None:
         """Take a copy of the data, whose memory is about to be used again."""

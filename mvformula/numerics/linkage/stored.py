@@ -17,7 +17,7 @@ from mvformula.numerics.linkage.dendrogram import Merges, chained
 
 SINGLE, COMPLETE, AVERAGE, MCQUITTY, WARD, CENTROID, MEDIAN = range(7)
 UPDATES_PER_CALL = 2**23
-AHEAD = 256
+AHEAD = 64
 SMALL = 500
 LAST = 2**63 - 1
 TIE = 1 + 1e-11
