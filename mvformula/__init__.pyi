@@ -64,6 +64,7 @@ from .htests.pairwise import pairwise_wilcox_test as pairwise_wilcox_test
 from .htests.projection_normality import ProjectionTest as ProjectionTest
 from .htests.projection_normality import projection_normality as projection_normality
 from .htests.prop_test import prop_test as prop_test
+from .htests.roc_test import roc_test as roc_test
 from .htests.shapiro_test import shapiro_test as shapiro_test
 from .htests.t_test import t_test as t_test
 from .htests.var_test import var_test as var_test

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from mvformula.errors import suggestion
 
 OTHER_LIBRARIES = "In other libraries"
-_INSTALLED_AS = {"sklearn": "scikit-learn"}
+_INSTALLED_AS = {"sklearn": "scikit-learn", "skbio": "scikit-bio", "skfuzzy": "scikit-fuzzy"}
 
 
 class Translation(NamedTuple):

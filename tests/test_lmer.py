@@ -257,3 +257,49 @@ def test_the_caterpillar_shows_the_modes_in_order():
 def test_names_are_abbreviated_as_in_r():
     names = ["(Intercept)", "averyveryverylongname", "Days:fb", "poly(x, 2)1", "poly(x, 2)2"]
     assert abbreviate(names, 6) == ["(Intr)", "avryvr", "Dys:fb", "p(,2)1", "p(,2)2"]
+
+
+@pytest.mark.parametrize("re_form", [None, "~ (1 | h)", "~ (0 + x | g)", "NA"])
+def test_errors_of_predictions_solve_hendersons_equations(re_form):
+    table = TABLE[(TABLE.g != 3) | (TABLE.h != 2)].assign(w=lambda x: x.w * (x.index != 5))
+    fit = mv.lmer("y ~ x + (1 | g) + (0 + x | g) + (1 | h)", table, weights="w")
+    new = pd.DataFrame({"x": [0.5, -2, 1, np.nan], "g": [3, 7, 20, 1], "h": [2, 0, 6, 1]})
+
+    def columns(rows):
+        g, h, x = np.eye(21)[rows.g], np.eye(7)[rows.h], rows[["x"]].to_numpy()
+        return np.hstack([x**0, x, g, g * x, h])
+
+    sizes, variances = [2, 21, 21, 7], fit.var_corr().table["vcov"].to_numpy()
+    penalty = np.diag(np.repeat([0, *(1 / variances[:3])], sizes))
+    precision = columns(table).T * table.w.to_numpy() @ columns(table) / variances[3] + penalty
+    kept = {None: [1, 1, 1, 1], "~ (1 | h)": [1, 0, 0, 1], "~ (0 + x | g)": [1, 0, 1, 0]}
+    wanted = columns(new) * np.repeat(kept.get(re_form, [1, 0, 0, 0]), sizes)
+    expected = np.sqrt(np.diag(wanted @ np.linalg.inv(precision) @ wanted.T))
+    found = fit.predict(new, re_form=re_form, allow_new_levels=True, se_fit=True)
+    assert_allclose(found["se_fit"], expected, rtol=1e-7)
+
+
+def test_the_error_of_a_fitted_value_follows_from_its_leverage():
+    fit = mv.lmer("y ~ x + f + (x | g) + (1 | h)", TABLE)
+    assert_allclose(fit.predict(se_fit=True)["se_fit"], fit.sigma * fit.hatvalues() ** 0.5)
+
+
+@pytest.mark.parametrize(
+    ("method", "formula", "options"),
+    [
+        (mv.lmer, "y ~ x + (1 | g)", {"weights": "w"}),
+        (mv.glmer, "cbind(k, 3 - k) ~ x + (1 | g)", {"family": "binomial"}),
+        (mv.glmer, "side ~ x + (1 | g)", {"family": "binomial"}),
+    ],
+)
+def test_a_bootstrap_is_the_refits_to_simulated_responses(method, formula, options):
+    table = TABLE.assign(k=TABLE.y.round().clip(0, 3), side=np.where(TABLE.y > 0, "up", "down"))
+    table.loc[4, "x"] = np.nan
+    fit, estimates = method(formula, table, **options), []
+    simulated = fit.simulate(3, seed=2)
+    for name in ("sim_1", "sim_2", "sim_3"):
+        drawn = simulated[name]["successes"] if "cbind" in formula else simulated[name]
+        refit = method(formula, table.assign(y=drawn, k=drawn, side=drawn), **options)
+        estimates.append([*refit.var_corr().table["sdcor"], *refit.fixef])
+    found = fit.confint(level=0.5, method="boot", nsim=3, seed=2)
+    assert_allclose(found.T, np.quantile(estimates, [0, 1], axis=0), rtol=1e-6)

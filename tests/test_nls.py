@@ -74,7 +74,7 @@ def test_self_starting_curves_recover_exact_data(model, curve, b, unit):
 def test_blocks_and_outside_functions_give_the_same_fit(monkeypatch):
     whole = mv.nls(CURVE, DECAY, start=START).tidy()
     monkeypatch.setattr(slopes, "BLOCK_ROWS", 7)
-    monkeypatch.setattr("mvformula.regression.nls.PILOT_ROWS", 10)
+    monkeypatch.setattr("mvformula.regression.nls_search.PILOT_ROWS", 10)
     pd.testing.assert_frame_equal(mv.nls(CURVE, DECAY, start=START).tidy(), whole)
     env = {"f": lambda x, a, b: a * np.cumprod(np.exp(b * np.diff(x, prepend=0)))}
     outside = mv.nls("y ~ f(x, a, b)", DECAY, start={"a": 1, "b": 1e-14}, env=env)
@@ -146,3 +146,46 @@ def test_a_parameter_for_each_level(tmp_path):
     )
     with pytest.raises(mv.Error, match="needs 2 values"):
         mv.nls("y ~ a[g] * x", data, start={"a": [1, 1, 1]})
+
+
+@pytest.mark.parametrize("unit", [1e-8, 1, 1e8])
+def test_a_limit_that_holds_gives_the_fit_with_that_value(unit):
+    data, start = DECAY.assign(y=DECAY.y * unit), {"a": unit, "b": -0.1}
+    fit = mv.nls(CURVE, data, start=start, lower=[0, -0.25])
+    held = mv.nls("y ~ a * exp(-0.25 * x)", data, start={"a": unit})
+    assert fit.coefficients["b"] == -0.25 and "b is at a limit" in str(fit.summary())
+    assert fit.coefficients["a"] == pytest.approx(held.coefficients["a"])
+    assert np.isnan(fit.confint().loc["b"].iloc[0])
+    assert fit.update(subset="x > 1").coefficients["b"] == -0.25
+    free = mv.nls(CURVE, data, start=start)
+    for loose in (fit.update(lower=None), fit.update(lower={"b": -1}, upper=100 * unit + 1)):
+        assert loose.coefficients.tolist() == pytest.approx(free.coefficients.tolist())
+        assert not loose.notes
+
+
+def test_limits_and_linear_parameters_are_saved_and_refitted(tmp_path):
+    options = {"start": {"b": -0.1}, "algorithm": "plinear", "upper": {".lin": 1.8}}
+    fit = mv.nls("y ~ exp(b * x)", DECAY, **options)
+    written = mv.nls(CURVE, DECAY, start=START, upper={"a": 1.8})
+    fit.save(tmp_path / "fit.mvf")
+    loaded = mv.load(tmp_path / "fit.mvf")
+    assert loaded.predict(DECAY).tolist() == pytest.approx(written.fitted_values.tolist())
+    assert loaded.update(data=DECAY[1:]).coefficients[".lin"] == 1.8
+    assert fit.cross_validate(4, seed=1).rmse == pytest.approx(
+        written.cross_validate(4, seed=1).rmse
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"lower": [1, 2, 3]}, "one for each of 'a', 'b'"),
+        ({"lower": {"c": 0}}, "A name in lower"),
+        ({"lower": 1, "upper": 0}, "leave it no value"),
+        ({"upper": [np.nan, 1]}, "leave it no value"),
+        ({"algorithm": "newton"}, "algorithm must be"),
+    ],
+)
+def test_wrong_limits(options, message):
+    with pytest.raises(mv.Error, match=message):
+        mv.nls(CURVE, DECAY, start=START, **options)

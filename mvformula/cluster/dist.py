@@ -66,6 +66,7 @@ def dist(
     method: str | None = None,
     p: float = 2,
     scale: bool = False,
+    weights: Any = None,
     **rows: Unpack[RowOptions],
 ) -> Dist:
     """The distances among the rows of a table. No matrix is built until one is asked for.
@@ -86,6 +87,8 @@ def dist(
         Minkowski's exponent.
     scale
         Centre each column, and divide it by its standard deviation, as R's ``scale`` does.
+    weights
+        For ``gower``, each variable's weight: a list in the formula's order, or a dict by name.
     **rows
         ``subset``, ``na_action`` and ``env``, as for `lm`, but incomplete rows are kept. As in R,
         a pair is measured on the columns that both rows have, and the sum is scaled up to all the
@@ -108,6 +111,10 @@ def dist(
     """
     data, method = second_argument(formula, data, method)
     metric = match_arg("method", "euclidean" if method is None else method, METHODS)
+    if weights is not None:
+        if metric != "gower":
+            raise Error("weights is for method='gower'. For other distances, scale the columns.")
+        return without_rows(_gower(formula, data, weights, **rows))
     keep_incomplete = metric not in NEED_WHOLE_ROWS
     d = _measured(formula, data, metric, p, spread_option(scale), keep_incomplete, **rows)
     return without_rows(d)
@@ -211,10 +218,16 @@ def _measured(
     **rows: Unpack[RowOptions],
 ) -> Dist:
     if metric == "gower":  # It divides by the ranges, so a change of units changes nothing.
-        return dist_of(*read_mixed(formula, data, **rows), metric)
+        return _gower(formula, data, None, **rows)
     opened = open_points(formula, data, **rows)
     frame, points = read_points(*opened, metric, keep_incomplete=keep_incomplete)
     return dist_of(frame, standardised(points, frame.design.names, metric, spread), metric, p)
+
+
+def _gower(formula: Any, data: Data, weights: Any, **rows: Unpack[RowOptions]) -> Dist:
+    frame, points, by_column = read_mixed(formula, data, weights, **rows)
+    d = dist_of(frame, points, "gower")
+    return replace(d, _distances=replace(d._distances, weights=by_column))
 
 
 def _positive(name: str, value: object, most: float = math.inf) -> float:
@@ -301,6 +314,7 @@ class Dist(Result):
             "metric": held.metric,
             "p": held.p,
             "power": held.power,
+            "weights": held.weights,
         }
 
     @classmethod
@@ -310,4 +324,7 @@ class Dist(Result):
         else:
             points = np.ascontiguousarray(saved["points"].T, dtype=float)
             distances = Distances(points.shape[1], points, saved["metric"], saved["p"])
-        return cls(saved["method"], replace(distances, power=saved["power"]), saved["objects"])
+        if (weights := saved.get("weights")) is not None:
+            weights = np.array(weights, dtype=float).reshape(len(saved["points"].T))
+        distances = replace(distances, power=saved["power"], weights=weights)
+        return cls(saved["method"], distances, saved["objects"])

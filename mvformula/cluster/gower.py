@@ -1,6 +1,7 @@
 """Columns of mixed kinds, coded for Gower's (1971) distance as R's ``cluster::daisy`` reads them.
 
-The distance between two rows is the mean of a term for each column that both have a value in:
+The distance between two rows is a mean, perhaps weighted, of a term for each column that both
+have a value in:
 
     numbers, dates    |x - y| / the column's range
     ordered factors   the same, for the positions of the levels
@@ -13,8 +14,9 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from mvformula.core.arguments import vector
 from mvformula.core.frame import Data, ModelFrame, RowOptions, coded_rows, refuse_unknown_options
-from mvformula.errors import DataError, FormulaError
+from mvformula.errors import DataError, Error, FormulaError
 from mvformula.formula import roles
 from mvformula.formula.coded import CodedRows
 from mvformula.formula.evaluated import is_logical, numeric_columns
@@ -25,8 +27,10 @@ from mvformula.numerics.gower_kernel import ABSENT
 from mvformula.sources import values
 
 
-def read_mixed(formula: Any, data: Data, **rows: Unpack[RowOptions]) -> tuple[ModelFrame, Floats]:
-    """The rows, complete or not, and their coded columns, one to a row."""
+def read_mixed(
+    formula: Any, data: Data, weights: Any, **rows: Unpack[RowOptions]
+) -> tuple[ModelFrame, Floats, Floats | None]:
+    """The rows, complete or not; their coded columns, one to a row; and any weights of those."""
     refuse_unknown_options(rows)
     if not is_formula(formula) and (formula is None or data is None):
         formula, data = "~ .", formula if data is None else data
@@ -36,13 +40,15 @@ def read_mixed(formula: Any, data: Data, **rows: Unpack[RowOptions]) -> tuple[Mo
     # The variables are read as they are, so the design needs no terms, and no contrasts.
     uncoded = replace(recipe, terms=replace(recipe.terms, terms=()))
     design, used = coded_rows(uncoded, source, keep_incomplete=True)
-    columns = [
-        column
-        for at in recipe.terms.used
-        for column in _coded(used.evaluated.values[at], recipe.labels[at], used)
-    ]
+    names = [recipe.labels[at] for at in recipe.terms.used]
+    coded = [_coded(used.evaluated.values[at], recipe.labels[at], used) for at in recipe.terms.used]
+    if weights is not None:
+        weights = vector(weights, names, "weights")
+        if weights.min() < 0 or not weights.any():
+            raise Error("weights must not be negative, nor all zero.")
+        weights = np.repeat(weights / weights.max(), list(map(len, coded)))
     frame = ModelFrame(design, used.count, used.count, used.offered - used.count, {}, coded=used)
-    return frame, np.array(columns)
+    return frame, np.array([column for own in coded for column in own]), weights
 
 
 def _coded(value: values.Value, name: str, rows: CodedRows) -> list[Floats]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import traceback
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
@@ -138,6 +138,10 @@ class ModelFrame:
     def under(self, design: Design) -> Self:
         """The same rows under ``with_terms`` or ``with_contrasts`` of this design."""
         return replace(self, design=design)
+
+    def with_responses(self, columns: Sequence[Floats]) -> ModelFrame:
+        """The same rows with other values in the response, such as simulated ones."""
+        return replace(self, coded=self.rows().with_responses(columns), source=None)
 
     @classmethod
     def read(cls, recipe: Recipe, source: Source) -> ModelFrame:

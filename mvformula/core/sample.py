@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
 from typing import Any, NamedTuple, Self, Unpack
@@ -158,6 +158,9 @@ class Sample(ModelFrame):
         return replace(
             self, design=design, reduced=self._recoded(design, design.basis), levels=None
         )
+
+    def with_responses(self, columns: Sequence[Floats]) -> Sample:
+        return _of_rows(self.design, self.rows().with_responses(columns), keep_rows=True)
 
     def scatter_in(self, layout: Layout) -> Scatter:
         """The scatter of any other coding of the design's terms, then the responses."""

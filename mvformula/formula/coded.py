@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -67,6 +68,15 @@ class CodedRows:
             return ()
         name = self.evaluated.recipe.written["response"]
         return tuple(map(self.take, numeric_columns(value, name, "The response")))
+
+    def with_responses(self, columns: Sequence[Floats]) -> CodedRows:
+        """The same rows with other values in the response, one for each row used."""
+        whole = np.zeros((len(columns), self.table.height))
+        whole[:, slice(None) if self.kept is None else self.kept] = columns
+        value = Matrix(tuple(whole), ("",) * len(whole)) if len(whole) > 1 else Numbers(whole[0])
+        evaluated = copy(self.evaluated)
+        evaluated.parts = evaluated.parts | {"response": value}
+        return replace(self, evaluated=evaluated)
 
     def response_classes(self) -> tuple[tuple[str, ...], Ints]:
         """A response of text, a factor or whole numbers, as the levels in use and each row's."""

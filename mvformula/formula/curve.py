@@ -106,6 +106,28 @@ def _by_element(node: Node, parameters: Sequence[str], resolver: Resolver) -> No
     return joined("+", [joined("*", [Name(name), test]) for name, test in pairs])
 
 
+def linear_columns(right: Node) -> dict[str, Node]:
+    """What each linear parameter multiplies, under the name that R's ``"plinear"`` gives it."""
+    if not (isinstance(right, Call) and right.function == "cbind"):
+        return {".lin": right}
+    columns = {}
+    for at, (tag, column) in enumerate(zip(right.names, right.arguments, strict=True), 1):
+        label = tag or (column.name if isinstance(column, Name) else "")
+        name = f".lin.{label}" if label else f".lin{at}" if len(right.arguments) > 1 else ".lin"
+        if name in columns:
+            raise FormulaError(f"Two columns of {deparse(right)} are named '{label}'.")
+        columns[name] = column
+    return columns
+
+
+def _with_linear_parameters(right: Node, parameters: Sequence[str]) -> Node:
+    """Where the last parameters are linear ones that the formula leaves unwritten, their sum."""
+    if not parameters or parameters[-1] in names_in(right) or parameters[-1][:4] != ".lin":
+        return right
+    pairs = linear_columns(right).items()
+    return joined("+", [joined("*", [Name(name), call("(", column)]) for name, column in pairs])
+
+
 def split_curve(
     formula: Formula, parameters: Sequence[str] | None, resolver: Resolver
 ) -> tuple[Node, tuple[str, ...], list[Node]]:
@@ -114,7 +136,8 @@ def split_curve(
     Each largest part that holds no parameter is a variable, computed once like any other. The
     curve refers to it by its label.
     """
-    right = _by_element(formula.right, parameters or (), resolver)
+    right = _with_linear_parameters(formula.right, parameters or ())
+    right = _by_element(right, parameters or (), resolver)
     written = list(dict.fromkeys(names_in(right)))
     if parameters is None:
         known = {*resolver.scope.columns, *resolver.env, *KNOWN_VALUES}

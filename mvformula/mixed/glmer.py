@@ -378,12 +378,19 @@ class GeneralisedMixedModel(Result):
         return self._coefficients.unscaled()
 
     def confint(
-        self, parm: Parameters = None, level: float = 0.95, *, method: str = "profile"
+        self,
+        parm: Parameters = None,
+        level: float = 0.95,
+        *,
+        method: str = "profile",
+        nsim: int = 500,
+        seed: int | None = None,
     ) -> pd.DataFrame:
         """Intervals by profiling the likelihood or, for the fixed effects, by ``method="Wald"``.
 
         As in lme4, ``.sig01``, ``.sig02`` and so on are the rows of ``var_corr().table``.
         ``parm`` may be ``"beta_"`` for the fixed effects, or ``"theta_"`` for the rest.
+        ``method="boot"`` takes percentiles of the refits to ``nsim`` simulated responses.
         """
         from mvformula.mixed.glmer_profile import limits_of
 
@@ -395,7 +402,7 @@ class GeneralisedMixedModel(Result):
             problem = self._problem(self._frame, "A profile, unlike method='Wald',")
             return limits_of(problem, self._optimum, rows[at], z)
 
-        return tables.intervals(self, parm, level, method, profiled)
+        return tables.intervals(self, parm, level, method, profiled, nsim, seed)
 
     def update(
         self, formula: Any = None, data: Data = None, **options: Any

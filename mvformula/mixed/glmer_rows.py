@@ -11,12 +11,14 @@ import pandas as pd
 from mvformula.core import new_rows
 from mvformula.core.families import Beta, Distribution
 from mvformula.core.frame import Data
+from mvformula.core.links import IDENTITY
 from mvformula.core.result import attribute
 from mvformula.errors import Error, choose, flag, match_arg
 from mvformula.formula.coded import CodedRows
 from mvformula.mixed import plotting, prediction
 from mvformula.mixed.conditional import KINDS
-from mvformula.mixed.effects import Mixed
+from mvformula.mixed.prediction_errors import predicted
+from mvformula.mixed.simulation import SampledMixed
 from mvformula.numerics.arrays import Floats
 from mvformula.postfit import classification
 from mvformula.postfit.effects import plot_effects
@@ -28,7 +30,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class GeneralisedMixed(Mixed, Protocol):
+class GeneralisedMixed(SampledMixed, Protocol):
     @property
     def family(self) -> Distribution: ...
     @property
@@ -42,6 +44,7 @@ def predict(
     type: str = "link",
     re_form: Any = None,
     allow_new_levels: bool = False,
+    se_fit: bool = False,
 ) -> Any:
     """Predict each row, given the modes of its groups' random effects.
 
@@ -55,11 +58,12 @@ def predict(
         ``None`` for all the random effects, ``"NA"`` for none, or some, as in ``"~ (1 | g)"``.
     allow_new_levels
         Whether a group that the fit did not see gets effects of zero, rather than an error.
+    se_fit
+        Whether to add standard errors, which take the variances of the random effects as known.
     """
-    on_link = match_arg("type", type, SCALES) == "link"
-    transform = np.asarray if on_link else fit.family.link.inverse
-    with np.errstate(all="ignore"):
-        return prediction.predicted(fit, newdata, re_form, allow_new_levels, transform)
+    link = IDENTITY if match_arg("type", type, SCALES) == "link" else fit.family.link
+    predictor = prediction.Predictor.of(fit, re_form, allow_new_levels)
+    return predicted(fit, newdata, predictor, se_fit, link)
 
 
 def augment(

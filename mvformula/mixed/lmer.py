@@ -252,20 +252,27 @@ class LinearMixedModel(Result):
         return self._coefficients.unscaled() * self.sigma**2
 
     def confint(
-        self, parm: Parameters = None, level: float = 0.95, *, method: str = "profile"
+        self,
+        parm: Parameters = None,
+        level: float = 0.95,
+        *,
+        method: str = "profile",
+        nsim: int = 500,
+        seed: int | None = None,
     ) -> pd.DataFrame:
         """Intervals for the parameters, by profiling the full likelihood or by Wald's method.
 
         As in lme4, ``.sig01``, ``.sig02`` and so on are the rows of ``var_corr().table``, and
         ``.sigma`` is the last. ``parm`` may be ``"beta_"`` for the fixed effects, or ``"theta_"``
         for the rest. ``method="Wald"`` uses normal quantiles, and only for the fixed effects.
+        ``method="boot"`` takes percentiles of the refits to ``nsim`` simulated responses.
         """
         from mvformula.mixed import profile
 
         def profiled(at: int, z: float) -> list[float]:
             return profile.limits_of(self._by_ml, list(spreads_of(self._frame.design)), at, z)
 
-        return intervals(self, parm, level, method, profiled)
+        return intervals(self, parm, level, method, profiled, nsim, seed)
 
     def update(self, formula: Any = None, data: Data = None, **options: Any) -> LinearMixedModel:
         """Fit again with changes, as R's ``update`` does. The options are those of `lmer`."""

@@ -14,7 +14,8 @@ from mvformula.core.result import attribute
 from mvformula.errors import choose, flag, match_arg
 from mvformula.formula.coded import CodedRows
 from mvformula.mixed import plotting, prediction
-from mvformula.mixed.effects import Mixed
+from mvformula.mixed.prediction_errors import predicted
+from mvformula.mixed.simulation import SampledMixed
 from mvformula.mixed.solving import Fit
 from mvformula.numerics.arrays import Floats
 from mvformula.postfit.effects import plot_effects
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class LinearMixed(Mixed, Protocol):
+class LinearMixed(SampledMixed, Protocol):
     @property
     def sigma(self) -> float: ...
 
@@ -35,7 +36,12 @@ class LinearMixed(Mixed, Protocol):
 
 
 def predict(
-    fit: LinearMixed, newdata: Data = None, *, re_form: Any = None, allow_new_levels: bool = False
+    fit: LinearMixed,
+    newdata: Data = None,
+    *,
+    re_form: Any = None,
+    allow_new_levels: bool = False,
+    se_fit: bool = False,
 ) -> Any:
     """Predict each row, with the modes of its groups. It is NaN where an input is missing.
 
@@ -48,8 +54,10 @@ def predict(
         A formula such as ``"~ (1 | g)"`` keeps only those that it names.
     allow_new_levels
         Whether a group that the fit did not see gets random effects of zero, or an error.
+    se_fit
+        Whether to add standard errors, which take the variances of the random effects as known.
     """
-    return prediction.predicted(fit, newdata, re_form, allow_new_levels)
+    return predicted(fit, newdata, prediction.Predictor.of(fit, re_form, allow_new_levels), se_fit)
 
 
 @attribute

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from mvformula.core import new_rows
 from mvformula.core.coefficients import Coefficients
-from mvformula.core.frame import Data, ModelFrame
+from mvformula.core.frame import ModelFrame
 from mvformula.errors import DataError, Error, flag, listing
 from mvformula.formula.coded import CodedRows
 from mvformula.formula.design import Design
@@ -34,6 +31,8 @@ class Predictor:
     fixed: Coefficients
     modes: tuple[Floats, ...]
     allow_new_levels: bool = False
+    shares: dict[int, Floats] = field(default_factory=dict)
+    """By the fit's position of each term that ``re_form`` chose: 1 for its columns that count."""
 
     @classmethod
     def of(cls, fit: Mixed, re_form: Any = None, allow_new_levels: bool = False) -> Predictor:
@@ -44,6 +43,7 @@ class Predictor:
             fit._coefficients,
             tuple(fit._random.modes[at] * shares[at] for at in chosen),
             flag("allow_new_levels", allow_new_levels),
+            {at: shares[at] for at in chosen},
         )
 
     @np.errstate(invalid="ignore")
@@ -62,22 +62,6 @@ class Predictor:
 def linear_predictor(fit: Mixed, rows: CodedRows, allow_new_levels: bool = False) -> Floats:
     """With all the random effects."""
     return Predictor(fit._frame, fit._coefficients, fit._random.modes, allow_new_levels)(rows)
-
-
-def predicted(
-    fit: Mixed,
-    newdata: Data,
-    re_form: Any,
-    allow_new_levels: bool,
-    inverse_link: Callable[[Floats], Floats] = np.asarray,
-) -> Any:
-    """A prediction for each row of new data, or of the fit's own."""
-    predictor = Predictor.of(fit, re_form, allow_new_levels)
-    return new_rows.for_each_row(predictor, newdata, partial(_labelled, inverse_link))
-
-
-def _labelled(transform: Callable[[Floats], Floats], predictor: Predictor, rows: CodedRows) -> Any:
-    return rows.series(transform(predictor(rows)), "fit")
 
 
 def _refuse_new_groups(design: Design, rows: CodedRows) -> None:

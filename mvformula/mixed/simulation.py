@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -37,17 +38,25 @@ def simulate(
 
     As in lme4, each has new random effects, unless ``use_u`` keeps the fitted ones.
     """
-    sampling, design = fit._sampling(), fit._frame.design
-    if flag("use_u", use_u):
-        return simulated(sampling, sampling.draw, nsim, seed)
-    part, roots = RandomPart.of(design, sampling.rows), list(map(_root, fit._random.covariances))
+    sampling = fit._sampling()
+    draw = sampling.draw if flag("use_u", use_u) else with_new_effects(fit, sampling)
+    return simulated(sampling, draw, nsim, seed)
+
+
+def with_new_effects(fit: Mixed, sampling: Sampling) -> Callable[[Generator], Floats]:
+    """What draws every group's effects, and then a response for each counted row."""
+    design = fit._frame.design
+    part, roots = (
+        RandomPart.of(design, sampling.rows),
+        list(map(covariance_root, fit._random.covariances)),
+    )
     fixed = linear_predictor(design, fit._coefficients, sampling.rows)
 
     def draw(random: Generator) -> Floats:
         effects = part.times(roots, random.standard_normal(part.crossing.size))
         return replace(sampling, eta=fixed + effects).draw(random)
 
-    return simulated(sampling, draw, nsim, seed)
+    return draw
 
 
 def sampling_of(fit: Mixed, family: Distribution, dispersion: float, df: int) -> Sampling:
@@ -63,14 +72,9 @@ def _eta_given_data(fit: Mixed, sampling: Sampling, random: Generator) -> Floats
 
     A draw from that normal starts a Metropolis chain, which mends the skewness that it lacks.
     """
-    family, counted, roots = (
-        sampling.family,
-        sampling.counted,
-        list(map(_root, fit._random.covariances)),
-    )
+    counted, roots = sampling.counted, list(map(covariance_root, fit._random.covariances))
     part, eta = RandomPart.of(fit._frame.design, sampling.rows, counted), sampling.eta[counted]
-    mu, slope = family.link.inverse_and_derivative(eta)
-    weights = sampling.weights[counted] * slope**2 / (sampling.dispersion * family.variance(mu))
+    weights = sampling.working_weights
     system = part.factor(roots, weights)
     noise = part.sums(np.sqrt(weights) * random.standard_normal(len(eta)))
     # This has the covariance C, so its solution has C⁻¹.
@@ -131,10 +135,12 @@ def _spherical(covariance: Floats, modes: Floats) -> Floats:
     """The u for which the modes are root u."""
     spreads = np.sqrt(covariance.diagonal())
     units = np.where(spreads > 0, spreads, 1)
-    return np.asarray((modes / units) @ np.linalg.pinv(_root(covariance) / units[:, None], 1e-7).T)
+    return np.asarray(
+        (modes / units) @ np.linalg.pinv(covariance_root(covariance) / units[:, None], 1e-7).T
+    )
 
 
-def _root(covariance: Floats) -> Floats:
+def covariance_root(covariance: Floats) -> Floats:
     """Of a covariance that may be singular and have any units."""
     variances, axes = np.linalg.eigh(np.nan_to_num(correlations(covariance)))
     return np.asarray(np.sqrt(covariance.diagonal())[:, None] * axes * np.sqrt(variances.clip(0)))

@@ -13,6 +13,7 @@ from mvformula.core.coefficients import Parameters, interval_frame, positions_of
 from mvformula.errors import choose, match_arg
 from mvformula.formula.design import Design
 from mvformula.mixed import effects
+from mvformula.mixed.bootstrap import percentile_limits
 from mvformula.mixed.effects import Mixed
 
 EFFECTS = ("fixed", "ran_pars", "ran_vals")
@@ -38,6 +39,8 @@ def intervals(
     level: float,
     method: str,
     profiled: Callable[[int, float], list[float]],
+    nsim: int,
+    seed: int | None,
 ) -> pd.DataFrame:
     """lme4's ``confint``. ``profiled(at, z)`` gives the limits of the parameter in row ``at``."""
     fixed, count = fit._coefficients, len(list(spreads_of(fit._frame.design)))
@@ -46,7 +49,9 @@ def intervals(
     )
     names, sets = [*spreads, *fixed.kept_names], {"theta_": spreads, "beta_": [*fixed.kept_names]}
     chosen = positions_of(sets.get(parm, parm) if isinstance(parm, str) else parm, names)
-    if match_arg("method", method, ("profile", "Wald", "wald")) == "profile":
+    if (method := match_arg("method", method, ("profile", "Wald", "wald", "boot"))) == "boot":
+        limits = percentile_limits(fit, level, nsim, seed)[chosen]
+    elif method == "profile":
         z = t_quantile(level, np.inf)
         limits = np.reshape([profiled(at, z) for at in chosen], (-1, 2))
     else:

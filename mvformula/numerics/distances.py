@@ -132,6 +132,8 @@ class Distances:
     """In place of points: the lower triangle by columns, as R keeps it."""
     power: float = 1.0
     """Every distance is raised to this."""
+    weights: Floats | None = None
+    """Of the columns, for gower."""
 
     @classmethod
     def between(cls, columns: Floats, metric: str = "euclidean", p: float = 2.0) -> Distances:
@@ -194,7 +196,8 @@ class Distances:
             fill = index_kernel(self.metric.removeprefix(OF_ABUNDANCES), not self.complete)
             fill(self._sites, first, last, later, out, np.empty((2, len(x))))
         elif rule == GOWER_RULE:
-            fill_gower(x, first, last, later, out, _scratch(x))
+            weights = np.ones(len(x)) if self.weights is None else self.weights
+            fill_gower(x, weights, first, last, later, out, _scratch(x))
         elif rule >= loops.JACCARD:
             counts = np.empty((3, self.size), dtype=np.int64)
             loops.fill_from_bits(*self._bits, first, last, later, rule, alike, out, counts)

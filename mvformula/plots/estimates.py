@@ -1,6 +1,6 @@
 """Estimates and their uncertainty: intervals, ellipses, bars and curves."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -161,3 +161,24 @@ def fitted_curve(
     ax.fill_between(canvas.floats(grid), low, high, color=canvas.colour(1), alpha=0.18, linewidth=0)
     ax.plot(canvas.floats(grid), middle, color=canvas.colour(1), zorder=3)
     return canvas.finish(ax, *names, title)
+
+
+def added_variables(
+    x: canvas.Floats,
+    y: canvas.Floats,
+    slopes: canvas.Floats,
+    names: Sequence[str],
+    response: str,
+    labels: Items,
+    ax: Axes | None,
+) -> Figure:
+    """A panel for each column. The two rows farthest along it, and from its line, are named."""
+    axes = canvas.panels(len(names), ax, (3.6, 3.0), advice="Choose one with terms=.")
+    for panel, across, down, slope, name in zip(axes, x.T, y.T, slopes, names, strict=True):
+        points, ends = np.column_stack([across, down]), np.array([across.min(), across.max()])
+        marks.draw_points(panel, points)
+        panel.plot(ends, slope * ends, color=canvas.colour(1), zorder=3)
+        farthest = [marks.largest(np.abs(own), 2) for own in (across, down - slope * across)]
+        marks.name_points(panel, points, labels, np.union1d(*farthest))
+        figure = canvas.finish(panel, f"{name} | others", f"{response} | others", "")
+    return figure

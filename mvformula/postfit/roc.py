@@ -22,14 +22,14 @@ import pandas as pd
 
 from mvformula.core.class_labels import class_index
 from mvformula.core.coefficients import interval_frame, t_quantile
-from mvformula.core.frame import Data, RowOptions, dropped_blocks, model_frame
+from mvformula.core.frame import Data, ModelFrame, RowOptions, dropped_blocks, model_frame
 from mvformula.core.result import Result, record
 from mvformula.display.blocks import BLANK, Block, CallLine, Table, Text
 from mvformula.display.numbers import format_number
 from mvformula.display.printable import Printable
 from mvformula.errors import DataError, FormulaError, checked_call, listing
 from mvformula.formula.roles import Role
-from mvformula.numerics.arrays import Floats
+from mvformula.numerics.arrays import Bools, Floats
 from mvformula.postfit.outcomes import Outcomes
 from mvformula.saved import saved
 
@@ -68,6 +68,17 @@ def roc(formula: str, data: Data = None, **rows: Unpack[RowOptions]) -> Roc:
     >>> round(mv.roc("am ~ mpg", mv.datasets.load("mtcars")).auc, 4)
     0.83
     """
+    frame, cases, scores = read_scores(formula, data, rows)
+    assert frame.design.group is not None
+    name, levels = frame.design.group.name, frame.design.group.levels.labels
+    curves = {label: Curve.of(score, cases, ~cases) for label, score in scores.items()}
+    return Roc(curves, name, levels, frame.recipe.call("roc"), frame.dropped)
+
+
+def read_scores(
+    formula: str, data: Data, rows: RowOptions
+) -> tuple[ModelFrame, Bools, dict[str, Floats]]:
+    """The frame, which of its rows are cases, and each score."""
     frame = model_frame(formula, data, SCORES, **rows)
     design, coded = frame.design, frame.rows()
     assert design.group is not None and coded.groups is not None
@@ -79,10 +90,8 @@ def roc(formula: str, data: Data = None, **rows: Unpack[RowOptions]) -> Roc:
         )
     if any(len(term) > 1 for term in design.layout.terms):
         raise FormulaError("A score is one variable. Write a product as I(a * b).")
-    cases = coded.groups == 1
-    scores = zip(design.names, design.layout.columns(coded), strict=True)
-    curves = {label: Curve.of(score, cases, ~cases) for label, score in scores}
-    return Roc(curves, name, levels, frame.recipe.call("roc"), frame.dropped)
+    scores = dict(zip(design.names, design.layout.columns(coded), strict=True))
+    return frame, coded.groups == 1, scores
 
 
 @saved("roc_curve")

@@ -28,7 +28,7 @@ from mvformula.numerics.memory import allocate
 from mvformula.postfit import prediction
 from mvformula.postfit.protocol import Regression
 from mvformula.saved import saved
-from mvformula.sources.values import Factor, Strings
+from mvformula.sources.values import Factor, Matrix, Strings
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -73,11 +73,26 @@ class Sampling:
             raise LimitError(f"A mean of {mu.max():.3g} is too large for a count to be drawn.")
         return mu
 
+    @cached_property
+    def working_weights(self) -> Floats:
+        """Of the counted rows: one over the variance of each, on the scale of the link."""
+        mu, slope = self.family.link.inverse_and_derivative(self.eta[self.counted])
+        return self.weights[self.counted] * slope**2 / (self.dispersion * self.family.variance(mu))
+
     def draw(self, random: Generator) -> Floats:
         """A response for each counted row."""
         if not self.dispersion:
             return self.means
         return self.family.draw(random, self.means, self.weights[self.counted], self.dispersion)
+
+    def as_responses(self, y: Floats) -> list[Floats]:
+        """A value for each row in the response's own columns: two, if those count outcomes."""
+        written = self.rows.evaluated.parts["response"]
+        if not (isinstance(written, Matrix) and len(written.columns) == 2):
+            return [y]
+        trials = np.add(*self.rows.responses, dtype=float)
+        successes = np.where(trials > 0, np.rint(y * trials), 0)
+        return [successes, trials - successes]
 
     def spread(self, values: Floats) -> Floats:
         """Values of the counted rows, with NaN for the others."""
@@ -110,10 +125,11 @@ def simulated(
     draws = allocate((nsim, len(sampling.counted)), "The simulation", "Lower nsim.", copies=4)
     for column in draws:
         column[:] = draw(random)
-    return _as_response(sampling.rows, sampling.spread(draws.T))
+    return _as_table(sampling, sampling.spread(draws.T))
 
 
-def _as_response(rows: CodedRows, draws: Floats) -> pd.DataFrame:
+def _as_table(sampling: Sampling, draws: Floats) -> pd.DataFrame:
+    rows = sampling.rows
     names = [f"sim_{at + 1}" for at in range(draws.shape[1])]
     if isinstance(rows.evaluated.parts["response"], Strings | Factor):
         levels = rows.response_classes()[0]
@@ -122,9 +138,7 @@ def _as_response(rows: CodedRows, draws: Floats) -> pd.DataFrame:
             pairs = zip(names, codes, strict=True)
             return pd.DataFrame({name: rows.categories(own, levels) for name, own in pairs})
     elif len(rows.responses) == 2:
-        trials = np.add(*rows.responses, dtype=float)[:, None]
-        successes = np.where(trials > 0, np.rint(draws * trials), 0)
-        both = np.stack([successes, trials - successes], axis=-1).reshape(len(trials), -1)
+        both = np.column_stack([column for y in draws.T for column in sampling.as_responses(y)])
         headings = pd.MultiIndex.from_product([names, ["successes", "failures"]])
         return rows.matrix(both, headings).set_axis(headings, axis=1)
     return rows.matrix(draws, names)

@@ -23,10 +23,12 @@ from mvformula.formula import roles
 from mvformula.formula.recipe import prepare
 from mvformula.numerics.least_squares import LeastSquares
 from mvformula.postfit import (
+    alias,
     collinearity,
     constant_variance,
     cross_validation,
     design,
+    dummy_coef,
     durbin_watson,
     hypothesis,
     influence,
@@ -45,6 +47,7 @@ from mvformula.regression import (
     lm,
     lm_rows,
     lm_summary,
+    model_tables,
     sampling,
     sums,
     tukey,
@@ -133,6 +136,7 @@ class AnalysisOfVariance(Result):
     summary_aov = aov_tables.summary_aov
     summary_lm = lm_summary.summary
     tukey_hsd = tukey.tukey_hsd
+    model_tables = model_tables.model_tables
     predict = lm_rows.predict
     augment = lm_rows.augment
     plot = lm_rows.plot
@@ -159,6 +163,8 @@ class AnalysisOfVariance(Result):
     simulate = simulation.simulate
     simulate_residuals = simulation.simulate_residuals
     vif = collinearity.vif
+    alias = alias.alias
+    dummy_coef = dummy_coef.dummy_coef
     boxcox = boxcox.boxcox
     hatvalues = influence.hatvalues
     rstandard = influence.rstandard

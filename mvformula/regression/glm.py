@@ -43,10 +43,12 @@ from mvformula.numerics.least_squares import LeastSquares, regression_factor
 from mvformula.numerics.reduction import NotFiniteError, Rows, pick
 from mvformula.numerics.scatter import Scatter, out_of_range
 from mvformula.postfit import (
+    alias,
     classification,
     collinearity,
     cross_validation,
     design,
+    dummy_coef,
     hypothesis,
     influence,
     likelihood,
@@ -61,7 +63,7 @@ from mvformula.postfit import (
 from mvformula.postfit import deviance as analysis
 from mvformula.postfit.means import marginal
 from mvformula.postfit.means.basis import family_basis
-from mvformula.regression import glm_rows, glm_summary, sampling
+from mvformula.regression import dose_p, glm_rows, glm_summary, sampling
 from mvformula.regression.glm_response import (
     Response,
     binomial_classes,
@@ -527,6 +529,7 @@ class GeneralisedModel(Result):
     glance = glm_summary.glance
     tidy = profile.tidy
     predict = glm_rows.predict
+    dose_p = dose_p.dose_p
     augment = glm_rows.augment
     plot = glm_rows.plot
     model_matrix = design.model_matrix
@@ -549,6 +552,8 @@ class GeneralisedModel(Result):
     simulate = simulation.simulate
     simulate_residuals = simulation.simulate_residuals
     vif = collinearity.vif
+    alias = alias.alias
+    dummy_coef = dummy_coef.dummy_coef
     hatvalues = influence.hatvalues
     rstandard = glm_rows.rstandard
     rstudent = glm_rows.rstudent

@@ -36,10 +36,12 @@ from mvformula.numerics.arrays import Floats
 from mvformula.numerics.least_squares import LeastSquares, regression_factor
 from mvformula.numerics.triangular import solve
 from mvformula.postfit import (
+    alias,
     collinearity,
     constant_variance,
     cross_validation,
     design,
+    dummy_coef,
     durbin_watson,
     hypothesis,
     influence,
@@ -265,6 +267,8 @@ class LinearModel(Result):
     simulate = simulation.simulate
     simulate_residuals = simulation.simulate_residuals
     vif = collinearity.vif
+    alias = alias.alias
+    dummy_coef = dummy_coef.dummy_coef
     boxcox = boxcox.boxcox
     hatvalues = influence.hatvalues
     rstandard = influence.rstandard

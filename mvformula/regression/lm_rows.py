@@ -28,6 +28,7 @@ from mvformula.numerics.arrays import Floats
 from mvformula.postfit import effects
 from mvformula.postfit.influence import Influence
 from mvformula.postfit.prediction import BROOM, observed_responses, term_contributions
+from mvformula.regression import added_variables
 from mvformula.regression.lm_protocol import LinearFit
 from mvformula.regression.responses import response_position
 
@@ -262,14 +263,18 @@ def plot(
     which
         R's numbers 1 to 6, or ``"residuals"``, ``"qq"``, ``"scale"``, ``"cooks"``, ``"leverage"``
         and ``"cooks_leverage"``. Or ``"effects"``: each term's fitted effect, with its band and
-        partial residuals.
+        partial residuals. Or ``"added"``: car's added-variable plots, of the response against
+        each column, both less what the other columns explain.
     terms
-        The terms or predictors whose effects are drawn.
+        The terms or predictors to draw, for those last two.
     response
         Which of several, by name or position.
     ax
         Axes for a single panel, by default the first.
     """
+    if isinstance(which, str) and which == "added":
+        at = response_position(response, fit._frame.design.response_names)
+        return added_variables.plot(fit, terms, at, ax)
     if effects.are_wanted(which, terms):
         if len(fit._frame.design.responses) > 1:
             raise Error("Effects are drawn for one response. Fit it by itself.")

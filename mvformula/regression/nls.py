@@ -1,12 +1,11 @@
 """Nonlinear least squares: y = f(x, b) + e, with independent errors of variance sigma² / w.
 
 Let r be the residuals and J the derivatives of f in b, each row times sqrt(w). The estimate
-minimises RSS = |r|², by Levenberg and Marquardt's method (Moré 1978). There
+minimises RSS = |r|², within any limits on the parameters. There
 
     sigma² = RSS / (n - p)        var(b) = sigma² (J'J)⁻¹
 
-A fit has converged if the part of r that J could still explain is a tiny share of the rest: the
-relative offset of Bates and Watts (1988), Nonlinear Regression Analysis, section 2.2.3.
+See Bates and Watts (1988), Nonlinear Regression Analysis, chapter 2. The search is in `nls_search`.
 """
 
 from __future__ import annotations
@@ -14,8 +13,7 @@ from __future__ import annotations
 import string
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Unpack, cast
 
@@ -45,18 +43,18 @@ from mvformula.errors import (
     choose,
     flag,
     listing,
+    match_arg,
     whole_number,
 )
 from mvformula.formula import roles
 from mvformula.formula.coded import CodedRows
-from mvformula.formula.curve import self_starting_call
+from mvformula.formula.curve import linear_columns, self_starting_call
 from mvformula.formula.formula import Formula
 from mvformula.formula.recipe import prepare
-from mvformula.formula.slopes import CurveRows, derivatives, row_blocks, some_rows
+from mvformula.formula.slopes import derivatives, row_blocks
 from mvformula.formula.syntax import deparse
-from mvformula.numerics.arrays import Bools, Floats, Ints
-from mvformula.numerics.block_sums import factor_of_blocks
-from mvformula.numerics.triangular import column_norms, independent_columns, inverse, triangle
+from mvformula.numerics.arrays import Floats
+from mvformula.numerics.triangular import column_norms, inverse
 from mvformula.postfit import (
     comparison,
     cross_validation,
@@ -69,6 +67,13 @@ from mvformula.postfit import (
     wald,
 )
 from mvformula.regression.lm import LinearModel
+from mvformula.regression.nls_search import (
+    Problem,
+    first_tangent,
+    piloted,
+    solved,
+    with_linear_parameters,
+)
 from mvformula.regression.self_starting import first_values
 from mvformula.saved import saved
 from mvformula.sources.opening import open_source
@@ -78,15 +83,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-# The relative offset at which the search stops, and R's, past which it has failed.
-WANTED, ACCEPTED = 1e-8, 1e-5
-# Of a column of J, or of the response, this share may be only rounding.
-ROUNDING = 1e-8
-# Bounds on the first step, relative to the start. A bold one may leap to where f is flat.
-FIRST_STEPS = (100, 0.1, 1, 0.01)
 USUAL_ITERATIONS = 2000
-# Of many rows, about so many are fitted first, in at most so many steps.
-PILOT_ROWS, PILOT_ITERATIONS = 4000, 100
+ALGORITHMS = ("default", "port", "plinear")
 
 
 @checked_call
@@ -96,6 +94,9 @@ def nls(
     *,
     start: Mapping[str, Any] | None = None,
     weights: Any = None,
+    algorithm: str = "default",
+    lower: Any = None,
+    upper: Any = None,
     maxiter: int = USUAL_ITERATIONS,
     **rows: Unpack[RowOptions],
 ) -> NonlinearModel:
@@ -113,6 +114,12 @@ def nls(
         A first value for each parameter, by name. ``SSlogis``, ``SSfpl``, ``SSmicmen``,
         ``SSasymp`` and ``SSgompertz`` find their own. For ``a[g]``, give ``a`` a value for each
         level of ``g``; its estimates are ``a1``, ``a2`` and so on.
+    algorithm
+        With ``"plinear"``, the right side is a column, or ``cbind()`` of several, and each is
+        multiplied by a parameter that needs no start: ``.lin``, or ``.lin1``, ``.lin2`` and so on.
+        ``"port"``, which R needs for limits, is the same as ``"default"``.
+    lower, upper
+        Limits on the parameters: one for all, one for each, or a dict by name.
     maxiter
         The most steps that a search may try.
 
@@ -131,14 +138,16 @@ def nls(
     [0.59, 1.549]
     """
     refuse_unknown_options(rows)
-    names, values = _read_start(Formula.read(formula), start)
+    names, values = _read_start(Formula.read(formula), start, algorithm)
+    limits, maxiter = _limits(names, lower, upper), whole_number("maxiter", maxiter, 1, 10**6)
     prepared = prepare(formula, data, roles.NONLINEAR, weights=weights, parameters=names, **rows)
-    return fitted(ModelFrame.read(*prepared), values, whole_number("maxiter", maxiter, 1, 10**6))
+    return fitted(ModelFrame.read(*prepared), values, maxiter, limits)
 
 
-def _read_start(formula: Formula, start: Any) -> tuple[list[str], Floats | None]:
-    """The parameters, and their first values unless the curve finds its own."""
-    if start is None and (found := self_starting_call(formula.right)):
+def _read_start(formula: Formula, start: Any, algorithm: str) -> tuple[list[str], Floats | None]:
+    """The parameters, and the first values of those that cannot find their own."""
+    is_linear = match_arg("algorithm", algorithm, ALGORITHMS) == "plinear"
+    if start is None and not is_linear and (found := self_starting_call(formula.right)):
         return found.parameters, None
     if not (names := labels_of(start)) or isinstance(start, pd.DataFrame):
         raise Error(
@@ -152,148 +161,37 @@ def _read_start(formula: Formula, start: Any) -> tuple[list[str], Floats | None]
         if not each or not values.keys().isdisjoint(own):
             raise Error(f"start must give each parameter one value, and does not for '{name}'.")
         values.update(zip(own, each, strict=True))
-    return list(values), np.array(list(values.values()))
+    linear = list(linear_columns(formula.right)) if is_linear else []
+    return [*values, *linear], np.array(list(values.values()))
 
 
-@dataclass(frozen=True, eq=False)
-class Tangent:
-    """The problem made linear about some parameters."""
-
-    b: Floats
-    factor: Floats
-    """The triangular factor of [r J], which has their cross-products."""
-    size: float
-    """The length of the weighted response."""
-    iterations: int = 0
-
-    @property
-    def rss(self) -> float:
-        return float(self.factor[0, 0] ** 2)
-
-    @cached_property
-    def regression(self) -> tuple[Ints, Floats]:
-        """Of r on J: the columns of J that are independent, and the factor of those and r."""
-        columns = triangle(np.roll(self.factor, -1, axis=1))
-        return independent_columns(columns, ROUNDING * column_norms(columns[:, :-1]))
-
-    @property
-    def offset(self) -> float:
-        """Infinite if J is singular. Residuals that are only rounding count as none."""
-        kept, factor = self.regression
-        if len(kept) < self.factor.shape[1] - 1:
-            return np.inf
-        explained = float(np.linalg.norm(factor[: len(kept), -1]))
-        return explained and explained / max(abs(float(factor[-1, -1])), ROUNDING * self.size)
+def _limits(names: Sequence[str], lower: Any, upper: Any) -> Floats | None:
+    """A row of lower limits and one of upper limits, or ``None`` if all are infinite."""
+    limits = np.array([_side(names, lower, "lower", -np.inf), _side(names, upper, "upper", np.inf)])
+    if not (
+        ordered := (limits[0] <= limits[1]) & (limits[0] < np.inf) & (limits[1] > -np.inf)
+    ).all():
+        raise Error(f"The limits of '{names[ordered.argmin()]}' leave it no value.")
+    return limits if np.isfinite(limits).any() else None
 
 
-class Problem:
-    """The rows of a fit, whose curve is computed a block at a time."""
-
-    def __init__(self, rows: CodedRows) -> None:
-        self.recipe, self.blocks = rows.evaluated.recipe, row_blocks(rows)
-        self.y = np.asarray(rows.responses[0], dtype=float)
-        self.roots = None if rows.weights is None else np.sqrt(rows.weights)
-        self.size = float(np.linalg.norm(self.y if self.roots is None else self.y * self.roots))
-
-    def at(self, b: Floats, free: Bools) -> Tangent | None:
-        """With J for the ``free`` parameters. None where the curve or its slope is not finite."""
-
-        def weighted(block: CurveRows) -> Floats:
-            out = derivatives(self.recipe, block, b)
-            np.subtract(self.y[block.rows], out[0], out=out[0])
-            if self.roots is not None:
-                out *= self.roots[block.rows]
-                out[:, self.roots[block.rows] == 0] = 0
-            return out if free.all() else out[np.append(True, free)]
-
-        factor = factor_of_blocks(weighted, self.blocks)
-        return None if factor is None else Tangent(b, factor, self.size)
+def _side(names: Sequence[str], given: Any, argument: str, usual: float) -> Floats:
+    if named := labels_of(given):
+        limits = dict.fromkeys(names, usual)
+        for name, value in zip(named, unlabelled(given), strict=True):
+            limits[choose(f"A name in {argument}", name, names)] = value
+        given = list(limits.values())
+    try:
+        return np.broadcast_to(np.asarray(usual if given is None else given, float), len(names))
+    except (TypeError, ValueError, OverflowError):
+        raise Error(
+            f"{argument} must be one number, one for each of {listing(names)}, or a dict by name."
+        ) from None
 
 
-def minimise(problem: Problem, first: Tangent, free: Bools, bound: float, maxiter: int) -> Tangent:
-    """The best point that MINPACK reaches. It is given the factor, in place of all the rows."""
-    from scipy.optimize import leastsq
-
-    best = last = first
-
-    def tangent(values: Floats) -> Tangent | None:
-        nonlocal best, last
-        b = first.b.copy()
-        b[free] = values
-        if np.array_equal(b, last.b):
-            return last
-        if (found := problem.at(b, free)) is not None:
-            last = found
-            if found.rss <= best.rss * (1 + 1e-14):
-                best = replace(found, iterations=best.iterations + 1)
-                if best.offset < WANTED:
-                    raise StopIteration
-        return found
-
-    def residuals(values: Floats) -> Floats:
-        found = tangent(values)
-        return 1e3 * first.factor[:, 0] if found is None else found.factor[:, 0]
-
-    def slopes(values: Floats) -> Floats:
-        return -(tangent(values) or last).factor[:, 1:]
-
-    if free.any() and first.offset >= WANTED:
-        with suppress(StopIteration), np.errstate(all="ignore"):
-            tolerances: dict[str, Any] = {"ftol": 1e-15, "xtol": 1e-15, "maxfev": maxiter + 1}
-            leastsq(residuals, first.b[free], (), slopes, True, factor=bound, **tolerances)
-    return best
-
-
-def solved(problem: Problem, start: Floats, free: Bools, maxiter: int) -> Tangent:
-    """The least squares nearest to the start, or an error that says why there is none."""
-    names = problem.recipe.parameters
-    if (first := problem.at(start, free)) is None:
-        raise DataError(
-            f"The curve or its slope is missing or infinite at {_place(names, start)}. "
-            "Give another start."
-        )
-    tried = []
-    for bound in FIRST_STEPS:
-        tried.append(minimise(problem, first, free, bound, maxiter))
-        if tried[-1].offset <= ACCEPTED:
-            return tried[-1]
-    end = min(tried, key=lambda point: point.rss)
-    if lost := np.delete(np.array(names)[free], end.regression[0]).tolist():
-        raise DataError(
-            f"The fit failed with a singular gradient: at {_place(names, end.b)}, the data do not "
-            f"determine {listing(lost)}. Give another start, or use fewer parameters."
-        )
-    raise DataError(
-        f"The fit did not converge. After {end.iterations:,} iterations it stood at "
-        f"{_place(names, end.b)}, with a relative offset of {end.offset:.2g}. Give another start "
-        "or a larger maxiter. If a parameter is running away, the data do not suit this curve."
-    )
-
-
-def piloted(problem: Problem, rows: CodedRows, start: Floats, free: Bools) -> Floats:
-    """Where the rows are many, the fit to an even sample of them is a start that saves steps."""
-    if len(problem.blocks) == 1:
-        return start
-    pilot = copy(problem)
-    pilot.blocks = [some_rows(rows, slice(0, rows.count, rows.count // PILOT_ROWS + 1))]
-    if (first := pilot.at(start, free)) is None:
-        return start
-    end = minimise(pilot, first, free, FIRST_STEPS[0], PILOT_ITERATIONS)
-    return end.b if end.offset <= ACCEPTED else start
-
-
-def _place(names: Sequence[str], b: Floats) -> str:
-    return ", ".join(f"{name} = {value:.4g}" for name, value in zip(names, b, strict=True))
-
-
-def fitted(frame: ModelFrame, start: Floats | None, maxiter: int) -> NonlinearModel:
-    recipe, rows = frame.recipe, frame.rows()
-    names, df = recipe.parameters, frame.count - len(recipe.parameters)
-    if len(rows.responses) > 1:
-        raise DataError(f"nls takes one response, and '{recipe.written['response']}' has several.")
-    if df < 0:
-        raise DataError(f"{len(names)} parameters need as many rows, and there are {frame.count}.")
-    problem = Problem(rows)
+def _first_values(problem: Problem, rows: CodedRows, start: Floats | None) -> Floats:
+    """Those given, and any that the curve finds for itself."""
+    recipe = problem.recipe
     if start is None:
         found = self_starting_call(recipe.formula.right)
         assert found is not None
@@ -301,6 +199,22 @@ def fitted(frame: ModelFrame, start: Floats | None, maxiter: int) -> NonlinearMo
             raise DataError(f"The input of {found.function} must be a column, not {label}.")
         x = np.asarray(rows.take(rows.numbers[recipe.labels.index(label)][0]), dtype=float)
         start = first_values(found.function, x, problem.y, rows.weights)
+    elif len(start) < len(recipe.parameters):
+        start = with_linear_parameters(problem, start)
+    return np.asarray(start.clip(*problem.limits))
+
+
+def fitted(
+    frame: ModelFrame, start: Floats | None, maxiter: int, limits: Floats | None
+) -> NonlinearModel:
+    recipe, rows = frame.recipe, frame.rows()
+    names, df = recipe.parameters, frame.count - len(recipe.parameters)
+    if len(rows.responses) > 1:
+        raise DataError(f"nls takes one response, and '{recipe.written['response']}' has several.")
+    if df < 0:
+        raise DataError(f"{len(names)} parameters need as many rows, and there are {frame.count}.")
+    problem = Problem(rows, limits)
+    start = _first_values(problem, rows, start)
     free = np.ones(len(names), dtype=bool)
     near = piloted(problem, rows, start, free)
     try:
@@ -309,16 +223,22 @@ def fitted(frame: ModelFrame, start: Floats | None, maxiter: int) -> NonlinearMo
         if near is start:
             raise
         end = solved(problem, start, free, maxiter)  # The sample may have missed what matters.
+    kept, factor = (end if limits is None else first_tangent(problem, end.b, free)).regression
+    if lost := np.delete(names, kept).tolist():
+        raise DataError(
+            f"With a parameter at its limit, the data do not determine {listing(lost)}."
+        )
     weights = np.ones(1) if rows.weights is None else rows.weights
     return NonlinearModel(
         coefficients=pd.Series(end.b, labels(names)),
         deviance=end.rss if df else 0.0,
         iter=end.iterations,
         tolerance=end.offset,
-        _root=inverse(end.regression[1][: len(names), : len(names)]),
+        _root=inverse(factor[: len(names), : len(names)]),
         _log_weights=float(np.log(weights[weights > 0]).sum()),
         _maxiter=maxiter,
         _frame=frame,
+        _limits=limits,
     )
 
 
@@ -340,6 +260,7 @@ class NonlinearModel(Result):
     _log_weights: float
     _maxiter: int
     _frame: ModelFrame
+    _limits: Floats | None = None
 
     formula = frame.formula
     nobs = frame.nobs
@@ -374,6 +295,16 @@ class NonlinearModel(Result):
         rows = self._frame.rows("A residual")
         return rows.series(rows.responses[0] - self._predictions(rows))
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What the summary warns of."""
+        if self._limits is None:
+            return ()
+        held = self.coefficients.index[(self._coefficients.values == self._limits).any(axis=0)]
+        return tuple(
+            f"Warning: {name} is at a limit, which the errors and tests ignore." for name in held
+        )
+
     def log_lik(self) -> float:
         """The normal log-likelihood at its maximum, where the variance is RSS / n."""
         return likelihood.of_squares(self.deviance, self.nobs, self._log_weights)
@@ -387,17 +318,21 @@ class NonlinearModel(Result):
     ) -> pd.DataFrame:
         """Intervals from the profile of RSS, as in R, or with ``method="wald"`` from the errors.
 
-        A limit that the profile never reaches is NaN.
+        A limit that the profile never reaches, within any ``lower`` and ``upper``, is NaN.
         """
         if choose("method", method, ("profile", "wald")) == "wald":
             return wald.confint(self, parm, level)
         names, coefficients = self._frame.recipe.parameters, self._coefficients
         chosen = positions_of(parm, names)
-        problem = Problem(self._frame.rows("A profile interval, unlike one by method='wald',"))
+        rows = self._frame.rows("A profile interval, unlike one by method='wald',")
+        problem = Problem(rows, self._limits)
 
         def held(at: int, start: Floats) -> tuple[float, Floats] | None:
+            inside, free = start.clip(*problem.limits), np.arange(len(names)) != at
+            if inside[at] != start[at]:
+                return None
             with suppress(DataError):
-                end = solved(problem, start, np.arange(len(names)) != at, self._maxiter // 10 + 1)
+                end = solved(problem, inside, free, self._maxiter // 10 + 1)
                 return end.rss, end.b
             return None
 
@@ -427,15 +362,24 @@ class NonlinearModel(Result):
         """Fit again with changes, by default from these estimates. The options are `nls`'s."""
         old, start = self._frame, options.pop("start", None)
         maxiter = whole_number("maxiter", options.pop("maxiter", self._maxiter), 1, 10**6)
+        was_linear = old.recipe.parameters[-1] in linear_columns(old.recipe.formula.right)
+        algorithm = options.pop("algorithm", "plinear" if was_linear else "default")
+        given = {side: options.pop(side) for side in ("lower", "upper") if side in options}
         refit.refuse_unknown_changes(options)
         new = old.recipe.formula
         new = new if formula is None else new.updated(Formula.read(formula))
         if start is None and not self_starting_call(new.right):
             known = self.coefficients.to_dict().items()
             start = {x: b for x, b in known if {x, str(x).rstrip(string.digits)} & set(new.names)}
-        options["parameters"], values = _read_start(new, start)
+        names, values = _read_start(new, start, algorithm)
+        limits = _limits(names, **self._limits_of(names) | given)
         source = old.data("An update") if data is None else open_source(data)
-        return fitted(refit.from_data(old, new, source, options), values, maxiter)
+        return fitted(
+            refit.from_data(old, new, source, options | {"parameters": names}),
+            values,
+            maxiter,
+            limits,
+        )
 
     def tidy(self, conf_int: bool = False, conf_level: float = 0.95) -> pd.DataFrame:
         """A row for each parameter, with broom's columns. Intervals are those of `confint`."""
@@ -480,6 +424,17 @@ class NonlinearModel(Result):
             curve, residuals, standardised, hat, len(self._root), ax=ax, **options
         )
 
+    def _limits_of(self, names: Sequence[str]) -> dict[str, Any]:
+        """``lower`` and ``upper`` for those of the parameters that another curve keeps."""
+        if self._limits is None:
+            return {"lower": None, "upper": None}
+        own = self._frame.recipe.parameters
+        kept = {name: self._limits[:, at] for at, name in enumerate(own) if name in names}
+        return {
+            side: {name: pair[at] for name, pair in kept.items()} or None
+            for at, side in enumerate(("lower", "upper"))
+        }
+
     def _predictions(self, rows: CodedRows) -> Floats:
         return np.array(rows.curve(self._coefficients.values))
 
@@ -494,7 +449,7 @@ class NonlinearModel(Result):
         return whole[0], column_norms(self._root.T @ whole[1:])
 
     def _refit(self, frame: ModelFrame) -> NonlinearModel:
-        return fitted(frame, self._coefficients.values, self._maxiter)
+        return fitted(frame, self._coefficients.values, self._maxiter, self._limits)
 
     @cached_property
     def _coefficients(self) -> Coefficients:
@@ -511,6 +466,7 @@ class NonlinearModel(Result):
             BLANK,
             Text(f"Number of iterations to convergence: {self.iter}", {"iter": self.iter}),
             Text(reached, {"tolerance": self.tolerance}),
+            *map(Text, self.notes),
         ]
 
     def _blocks(self) -> Sequence[Block]:

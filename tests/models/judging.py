@@ -8,6 +8,7 @@ MODELS = {
     ),
     "regsubsets": Call("regsubsets", "a ~ b + c + d + g"),
     "roc": Call("roc", "two ~ a + b", holds_rows=True, **IN_MEMORY),
+    "roc_test": Call("roc_test", "two ~ a + b", needs_two_columns=True, plots=False, **IN_MEMORY),
 }
 RESULTS = {
     "cross_validation": lambda data: mv.lda("g ~ a + b", data).cross_validate(3, seed=1),

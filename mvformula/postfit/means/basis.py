@@ -66,8 +66,7 @@ class Basis:
 def basis_of(fit: Regression, options: Mapping[str, Any]) -> Basis:
     own = getattr(fit, "_means_basis", None)
     if unknown := [x for x in options if own is None or x not in signature(own).parameters]:
-        hint = " Give covariates their values with at=." * unknown[0].startswith("cov")
-        raise Error(f"For this model there is no argument {listing(unknown)}.{hint}")
+        raise Error(f"For this model there is no argument {listing(unknown)}.")
     return own(**options) if own else Basis(fit._coefficients, getattr(fit, "_link", IDENTITY))
 
 

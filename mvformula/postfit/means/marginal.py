@@ -28,6 +28,7 @@ from mvformula.numerics.arrays import Floats
 from mvformula.postfit.means.averaging import Averaging, mean_functions
 from mvformula.postfit.means.basis import Basis, Outcomes, basis_of
 from mvformula.postfit.means.comparisons import Names
+from mvformula.postfit.means.covariates import given_values, with_covariates
 from mvformula.postfit.means.estimates import Estimates
 from mvformula.postfit.means.families import family_name
 from mvformula.postfit.means.grid import Grid, predictor_named, shown_name, span_of
@@ -50,6 +51,8 @@ def emmeans(
     *,
     by: Names = None,
     at: Mapping[str, Any] | None = None,
+    cov_reduce: Any = True,
+    cov_keep: Names = None,
     weights: str | Sequence[float] = "equal",
     type: str = "link",
     level: float = 0.95,
@@ -61,7 +64,7 @@ def emmeans(
 ) -> Any:
     """Estimated marginal means: the predictions for each level, averaged over the other factors.
 
-    Covariates stand at their means, before any transform. It needs none of the fit's rows.
+    Covariates stand at their means, before any transform. That needs none of the fit's rows.
 
     Parameters
     ----------
@@ -72,6 +75,10 @@ def emmeans(
         Names, in place of those after a bar.
     at
         For any predictor, the values or levels to use.
+    cov_reduce, cov_keep
+        For the other covariates, in place of the mean: a function such as ``numpy.median``,
+        ``"range"``, or False for every distinct value; or a dict of these by name. ``cov_keep``
+        names those that take every value. Both need the fit's rows.
     weights
         Of the levels averaged over: ``"equal"``; ``"proportional"`` to their joint frequencies;
         ``"outer"``, each factor's own; ``"cells"``, their frequencies within each mean; ``"flat"``,
@@ -102,6 +109,7 @@ def emmeans(
     >>> fit.emmeans("~ tension")["emmean"].round(1).tolist()
     [36.4, 26.4, 21.7]
     """
+    at = with_covariates(fit._frame, at, cov_reduce, cov_keep)
     request = Request.of(fit, specs, by, at, weights, regrid, options)
     offset = None if offset is None else finite_number("offset", offset)
     functions = mean_functions(request.grid, request.averaging, request.basis, offset)
@@ -116,6 +124,8 @@ def emtrends(
     *,
     by: Names = None,
     at: Mapping[str, Any] | None = None,
+    cov_reduce: Any = True,
+    cov_keep: Names = None,
     weights: str | Sequence[float] = "equal",
     type: str = "link",
     level: float = 0.95,
@@ -135,7 +145,7 @@ def emtrends(
         The covariate, or a transform of it that is in the formula, such as ``"log(x)"``.
     delta_var
         d, by default a thousandth of the covariate's range, as in emmeans.
-    specs, by, at, weights, type, level, adjust, infer, regrid, **options
+    specs, by, at, cov_reduce, cov_keep, weights, type, level, adjust, infer, regrid, **options
         As for ``emmeans``. Only ``regrid="response"`` gives slopes on the response's scale.
 
     Returns
@@ -152,6 +162,7 @@ def emtrends(
     >>> fit.emtrends("~ supp", var="dose")["dose.trend"].round(2).tolist()
     [7.81, 11.72]
     """
+    at = with_covariates(fit._frame, at, cov_reduce, cov_keep)
     request = Request.of(fit, specs, by, at, weights, regrid, options)
     grid, averaging, basis = request.grid, request.averaging, request.basis
     column, node = _covariate(grid, var)
@@ -326,9 +337,7 @@ class Request:
         regrid: object,
         options: Mapping[str, Any],
     ) -> Request:
-        if not isinstance(at, Mapping | None):
-            raise Error(f"at must be a dict such as {{'x': [1, 2]}}, not {abridged(at)}.")
-        basis, at = basis_of(fit, options), dict(at or {})
+        basis, at = basis_of(fit, options), given_values(at)
         if not basis.coefficients.df > 0:
             raise DataError(
                 "Comparing means needs residual degrees of freedom, and there are none."
