@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Integral
@@ -23,6 +23,10 @@ from mvformula.numerics.triangular import column_norms
 from mvformula.saved import saved
 
 Parameters: TypeAlias = str | int | Sequence[str | int] | None
+
+
+def _two_places(correlations: Floats) -> list[str]:
+    return format_numbers(rounded(correlations, 2), 4, nsmall=2)
 
 
 @saved("coefficients")
@@ -144,11 +148,11 @@ class Coefficients:
         unit = self._whole_root / self._norms[:, None]
         return pd.DataFrame(self._products(unit), self.kept_names, self.kept_names)
 
-    def correlation_block(self) -> Block:
+    def correlation_block(self, written: Callable[[Floats], list[str]] = _two_places) -> Table:
         """The lower triangle, as R's summaries print it."""
         values, names = self.correlation().to_numpy(), self.kept_names
-        texts = format_numbers(rounded(values.ravel(), 2), 4, nsmall=2)
-        cells = np.where(np.tri(len(names), k=-1), np.reshape(texts, values.shape), "")
+        below, cells = np.tri(len(names), k=-1, dtype=bool), np.full(values.shape, "", object)
+        cells[below] = written(values[below])
         return Table(
             values[1:, :-1],
             names[1:],

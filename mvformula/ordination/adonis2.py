@@ -161,7 +161,7 @@ def _partition(
     else:
         squares = usable(replace(distances, power=2 * distances.power).condensed(copies=2))
         total = float(squares.sum()) / distances.size
-        if groups is not None:
+        if groups is not None:  # Unlike the products below, this costs no more for many groups.
             sizes = np.maximum(np.bincount(groups), 1)
             between = total - permuted.sums_within_groups(squares, groups, orders) @ (1 / sizes)
             return np.column_stack([between, between]), total, 0.0

@@ -1,4 +1,4 @@
-"""``predict`` and ``augment`` for a measurement: its fitted mean, with errors and intervals."""
+"""The fitted mean of a measurement for each row, with residuals, errors and intervals."""
 
 from __future__ import annotations
 
@@ -6,10 +6,12 @@ from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
+import pandas as pd
 
 from mvformula.core import new_rows
 from mvformula.core.coefficients import t_quantile
 from mvformula.core.frame import Data
+from mvformula.core.result import attribute
 from mvformula.errors import flag, match_arg
 from mvformula.formula.coded import CodedRows
 from mvformula.numerics.arrays import Floats
@@ -24,6 +26,20 @@ class HasMeans(Regression, Protocol):
     def sigma(self) -> float: ...
     def _predictions(self, rows: CodedRows) -> Floats: ...
     def _standard_errors(self, rows: CodedRows) -> Floats: ...
+
+
+@attribute
+def fitted_values(fit: HasMeans) -> pd.Series[float]:
+    """The predictions for the rows used."""
+    rows = fit._frame.rows("A fitted value")
+    return rows.series(fit._predictions(rows))
+
+
+@attribute
+def residuals(fit: HasMeans) -> pd.Series[float]:
+    """The response less the fitted values, without any weights."""
+    rows = fit._frame.rows("A residual")
+    return rows.series(rows.responses[0] - fit._predictions(rows))
 
 
 def predict(

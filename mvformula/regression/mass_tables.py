@@ -26,16 +26,4 @@ def in_one_format(table: pd.DataFrame, title: str, first: int = 0) -> Table:
 
 def correlations(coefficients: Coefficients, digits: int | None = None) -> Table:
     """The lower triangle, to four places or to so many ``digits``."""
-    values, names = coefficients.correlation().to_numpy(), coefficients.kept_names
-    below = np.tri(len(names), k=-1, dtype=bool)
-    cells = np.full(values.shape, "", dtype=object)
-    shown = rounded(values[below], digits or DIGITS)
-    cells[below] = format_numbers(shown)
-    return Table(
-        values[1:, :-1],
-        names[1:],
-        names[:-1],
-        title="Correlation of Coefficients:",
-        cells=cells[1:, :-1],
-        align="left",
-    )
+    return coefficients.correlation_block(lambda x: format_numbers(rounded(x, digits or DIGITS)))

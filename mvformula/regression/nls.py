@@ -15,7 +15,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Unpack, cast
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -265,6 +265,8 @@ class NonlinearModel(Result):
     formula = frame.formula
     nobs = frame.nobs
     weights = design.weights
+    fitted_values = mean_predictions.fitted_values
+    residuals = mean_predictions.residuals
     predict = mean_predictions.predict
     augment = mean_predictions.augment
     vcov = wald.vcov
@@ -282,18 +284,6 @@ class NonlinearModel(Result):
     def sigma(self) -> float:
         """The residual standard error."""
         return float(np.sqrt(self.deviance / (self.df_residual or np.nan)))
-
-    @property
-    def fitted_values(self) -> pd.Series[float]:
-        """The curve at the rows used."""
-        rows = self._frame.rows("A fitted value")
-        return rows.series(self._predictions(rows))
-
-    @property
-    def residuals(self) -> pd.Series[float]:
-        """The response less the curve, without weights."""
-        rows = self._frame.rows("A residual")
-        return rows.series(rows.responses[0] - self._predictions(rows))
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -523,7 +513,7 @@ class NonlinearSummary(Printable):
         ]
         if self._with_correlation and len(table.names) > 1:
             title = "Correlation of Parameter Estimates:"
-            blocks += [BLANK, replace(cast(Any, table.correlation_block()), title=title)]
+            blocks += [BLANK, replace(table.correlation_block(), title=title)]
         blocks += fit._convergence_blocks()
         if dropped := fit._frame.dropped:
             blocks.append(Text(f"  {dropped_note(dropped)}", {"dropped": dropped}))

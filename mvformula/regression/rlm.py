@@ -489,6 +489,8 @@ class RobustModel(Result):
     term_labels = design.term_labels
     xlevels = design.xlevels
     weights = design.weights
+    fitted_values = mean_predictions.fitted_values
+    residuals = mean_predictions.residuals
     model_matrix = design.model_matrix
 
     tidy = wald.tidy
@@ -528,18 +530,6 @@ class RobustModel(Result):
         """psi(u) / u in the last iteration, times any case weight. It is small for an outlier."""
         rows = self._frame.rows("A robustness weight")
         return rows.series(self._robustness.copy())
-
-    @property
-    def fitted_values(self) -> pd.Series[float]:
-        """The predictions for the rows used, with any offset."""
-        rows = self._frame.rows("A fitted value")
-        return rows.series(self._predictions(rows))
-
-    @property
-    def residuals(self) -> pd.Series[float]:
-        """The response less the fitted values, without any weights."""
-        rows = self._frame.rows("A residual")
-        return rows.series(rows.responses[0] - self._predictions(rows))
 
     @property
     def notes(self) -> tuple[str, ...]:
