@@ -33,6 +33,11 @@ def with_gaps(table):
     return table.mask(np.random.default_rng(2).random(table.shape) < 0.002)
 
 
+def with_gaps_by_columns(table):
+    """As a file is read. ``mask`` gives an array that is stored by rows."""
+    return pd.DataFrame({name: np.array(column) for name, column in with_gaps(table).items()})
+
+
 def to_polars(table):
     import polars
 
@@ -121,12 +126,15 @@ JOBS = [
         {"scikit-learn": lambda table: scikit_learn(table, table.x0.abs())},
         close(),
     ),
-    Job(
-        "lm, 1,000,000 x 20, missing values",
-        numeric(1_000_000, 20, with_gaps),
-        slopes,
-        FAST | {"scikit-learn-intelex": lambda table: intelex(table.dropna())},
-        close(),
+    *(
+        Job(
+            f"lm, 1,000,000 x 20, missing values, stored by {order}",
+            numeric(1_000_000, 20, change),
+            slopes,
+            FAST | {"scikit-learn-intelex": lambda table: intelex(table.dropna())},
+            close(),
+        )
+        for order, change in (("rows", with_gaps), ("columns", with_gaps_by_columns))
     ),
     Job(
         "lm, 1,000,000 x 20, polars",

@@ -104,7 +104,7 @@ def cor_test(
     if len(a) < (least := 3 if method == "pearson" else 2):
         raise DataError(f"This test needs at least {least} complete pairs, and has {len(a)}.")
     for name, values in zip(variables.names, (a, b), strict=True):
-        if np.all(values == values[0]):
+        if values[-1] == values[0] and np.all(values == values[0]):
             raise DataError(f"'{name}' is constant, so it has no correlation.")
     if method == "pearson":
         test = pearson(a, b, alternative, level)

@@ -107,20 +107,25 @@ def ks_test(
                 "ks_test takes two samples, or one and a distribution, as in x, 'pnorm', 0, 1."
             )
         test = two_samples(samples.x, samples.y, alternative, exact, replicates)
+        if samples.labels:
+            first, second = samples.labels
+            test = replace(test, alternative=_described(alternative, first, f"that of {second}"))
     return replace(test, data_name=samples.name, nobs=samples.nobs, dropped=samples.dropped)
 
 
-def _result(kind: str, d: float, p: float, alternative: str, other: str, warning: str) -> HTest:
+def _described(alternative: str, first: str, other: str) -> str:
     place = "below" if alternative == "less" else "above"
+    return "two-sided" if alternative == "two.sided" else f"the CDF of {first} lies {place} {other}"
+
+
+def _result(kind: str, d: float, p: float, alternative: str, other: str, warning: str) -> HTest:
     return HTest(
         f"{kind} Kolmogorov-Smirnov test",
         "",
         {STATISTICS[alternative]: d},
         {},
         float(np.clip(p, 0, 1)),
-        alternative="two-sided"
-        if alternative == "two.sided"
-        else f"the CDF of x lies {place} {other}",
+        alternative=_described(alternative, "x", other),
         warnings=(warning,) if warning else (),
     )
 

@@ -102,10 +102,12 @@ def _undone(step: Step, x: Floats) -> tuple[Floats, Floats]:
 
 
 def scale_of(link: Link, response: Node | None, heading: str) -> Scale:
+    own = () if link == IDENTITY else STEPS.get(link.name, ((link.name, 0.0),))
+    if (shift := _shift(response)) is not None:
+        return Scale(f"{link.name}(mu + {format_number(shift)})", (*own, ("plus", shift)))
     name, steps = _transform(response)
     if link == IDENTITY:
         return Scale(name, steps, heading)
-    own = STEPS.get(link.name, ((link.name, 0.0),))
     if not steps:
         return Scale(link.name, own, heading)
     return Scale(f"{link.name}[{name}]", own + steps, "response")
@@ -114,6 +116,15 @@ def scale_of(link: Link, response: Node | None, heading: str) -> Scale:
 def _number(node: Node) -> float | None:
     if isinstance(node, Constant) and isinstance(node.value, Numbers) and len(node.value) == 1:
         return float(node.value.floats[0])
+    return None
+
+
+def _shift(response: Node | None) -> float | None:
+    """The c of ``I(y + c)``, which emmeans undoes though it leaves other changes of units."""
+    if isinstance(response, Call) and response.function == "I":
+        inner = response.arguments[0]
+        if isinstance(inner, Chain) and inner.operators == ("+",):
+            return _number(inner.arguments[1])
     return None
 
 
