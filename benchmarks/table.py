@@ -55,7 +55,8 @@ class Row:
             f"{job.megabytes:,.0f} MB" if job.megabytes else "",
         ]
         differing = ", ".join(name for name, same in self.agreed.items() if not same)
-        judged = self.peers or job.seconds or self.megabytes
+        # Without its peers a job can fail a limit, but not be seen to meet its ratio.
+        judged = self.peers or not self.met or (not job.peers and (job.seconds or self.megabytes))
         cells = [
             job.name.replace("|", r"\|"),
             duration(self.seconds) + (f", {self.megabytes:,.0f} MB" if self.megabytes else ""),

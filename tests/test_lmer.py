@@ -303,3 +303,11 @@ def test_a_bootstrap_is_the_refits_to_simulated_responses(method, formula, optio
         estimates.append([*refit.var_corr().table["sdcor"], *refit.fixef])
     found = fit.confint(level=0.5, method="boot", nsim=3, seed=2)
     assert_allclose(found.T, np.quantile(estimates, [0, 1], axis=0), rtol=1e-6)
+
+
+@pytest.mark.parametrize("blocks", [2, 3, 5])
+def test_a_seed_draws_the_same_responses_however_the_rows_were_read(blocks):
+    size = len(TABLE) // blocks
+    parts = [TABLE[start : start + size] for start in range(0, len(TABLE), size)]
+    whole, in_blocks = (mv.lmer("y ~ x + (x | g)", x).simulate(2, seed=1) for x in (TABLE, parts))
+    assert_allclose(in_blocks, whole, atol=1e-6)

@@ -10,6 +10,7 @@ from benchmarks.job import Job, R, close
 from benchmarks.jobs.glm import simulated
 
 GROWTH, START = "y ~ a / (1 + exp((m - x) / s))", {"a": 2.0, "m": 4.0, "s": 2.0}
+UPPER = [2.9, 10, 10]
 
 
 def growth(rows):
@@ -18,13 +19,14 @@ def growth(rows):
     return pd.DataFrame({"x": x, "y": 3 / (1 + np.exp((5 - x) / 1.2)) + rng.normal(0, 0.2, rows)})
 
 
-def curve_fit(table):
+def curve_fit(table, **options):
     from scipy.optimize import curve_fit
 
     def curve(x, a, m, s):
         return a / (1 + np.exp((m - x) / s))
 
-    return curve_fit(curve, table.x.to_numpy(), table.y.to_numpy(), list(START.values()))[0]
+    x, y = table.x.to_numpy(), table.y.to_numpy()
+    return curve_fit(curve, x, y, list(START.values()), **options)[0]
 
 
 def curve_job(rows):
@@ -93,6 +95,13 @@ def folds_job(method, family):
 JOBS = [
     curve_job(100_000),
     curve_job(1_000_000),
+    Job(
+        "nls with a limit that holds, 100,000 rows",
+        partial(growth, 100_000),
+        lambda table: mv.nls(GROWTH, table, start=START, lower=0, upper=UPPER).coefficients,
+        {"scipy": partial(curve_fit, bounds=(0, UPPER))},
+        close(1e-5),
+    ),
     subsets_job(1_000_000, 30, seconds=2),
     subsets_job(1000, 40),
     Job(
@@ -104,6 +113,19 @@ JOBS = [
             "pROC": R(
                 "roc(y ~ x0, d, direction = '<', quiet = TRUE)", "library(pROC)", "value$auc"
             ),
+        },
+        close(),
+    ),
+    Job(
+        "roc_test, 200,000 rows",
+        partial(simulated, "binomial", 200_000, 2),
+        lambda table: mv.roc_test("y ~ x0 + x1", table).statistic,
+        {
+            "pROC": R(
+                "roc.test(y ~ x0 + x1, d, direction = '<', quiet = TRUE)",
+                "library(pROC)",
+                "value$statistic",
+            )
         },
         close(),
     ),

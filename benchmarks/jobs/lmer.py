@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 import mvformula as mv
-from benchmarks.job import Job, Peer, R
+from benchmarks.job import Job, Peer, R, close
 
 RATINGS = Path(os.environ.get("MVFORMULA_REFERENCE", "")) / "InstEval.csv.gz"
 RATED = "y ~ service + (1 | s) + (1 | d) + (1 | dept:service)"
@@ -121,6 +121,19 @@ JOBS = [
         TWO,
         {"lme4": lme4(TWO, slow=True)},
         megabytes=2000,
+    ),
+    Job(
+        "lmer and the errors of its predictions, 5,000 rows in 200 groups",
+        partial(slopes, 5000, 200),
+        lambda table: mv.lmer(SLOPES, table).predict(se_fit=True)["se_fit"],
+        {"lme4": R(f"predict(lmer({SLOPES}, d), se.fit = TRUE)", "library(lme4)", "value$se.fit")},
+        close(1e-3),
+    ),
+    Job(
+        "lmer and 100 bootstrap refits, 2,000 rows in 100 groups",
+        partial(slopes, 2000, 100),
+        lambda table: mv.lmer(SLOPES, table).confint(method="boot", nsim=100),
+        {"lme4": R(f"confint(lmer({SLOPES}, d), method = 'boot', nsim = 100)", "library(lme4)")},
     ),
 ]
 if RATINGS.exists():

@@ -247,6 +247,13 @@ def fitted_with_one_row():
 
 
 JOBS = [
+    Job(
+        "aov and model_tables, 200,000 rows",
+        factorial(200_000),
+        lambda table: mv.aov("y ~ a * b", table).model_tables("means")["a"],
+        {"R": R('model.tables(aov(y ~ a * b, d), "means")', answer="c(value$tables$a)")},
+        close(),
+    ),
     *anova_jobs(1_000_000),
     Job(
         "tukey_hsd, 100 groups, 5,000 rows",

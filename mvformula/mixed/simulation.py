@@ -19,6 +19,7 @@ from mvformula.mixed.effects import Mixed, correlations
 from mvformula.mixed.random_part import RandomPart
 from mvformula.mixed.system import System, between
 from mvformula.numerics.arrays import Floats
+from mvformula.numerics.triangular import axis_signs
 from mvformula.postfit.prediction import linear_predictor
 from mvformula.postfit.simulation import Sampling, simulated
 from mvformula.regression.glm_response import read_response
@@ -143,4 +144,5 @@ def _spherical(covariance: Floats, modes: Floats) -> Floats:
 def covariance_root(covariance: Floats) -> Floats:
     """Of a covariance that may be singular and have any units."""
     variances, axes = np.linalg.eigh(np.nan_to_num(correlations(covariance)))
+    axes *= axis_signs(axes)  # Or rounding could flip an axis, and with it a seed's draws.
     return np.asarray(np.sqrt(covariance.diagonal())[:, None] * axes * np.sqrt(variances.clip(0)))
