@@ -15,9 +15,7 @@ from scipy import special
 from mvformula.core.frame import Data, RowOptions
 from mvformula.core.htest import HTest
 from mvformula.errors import checked_call
-from mvformula.htests.samples import (
-    read_groups,
-)
+from mvformula.htests.samples import read_groups
 
 
 @checked_call

@@ -14,12 +14,7 @@ from scipy import special
 
 from mvformula.core.frame import Data, RowOptions
 from mvformula.core.htest import HTest
-from mvformula.errors import (
-    DataError,
-    Error,
-    checked_call,
-    proportion,
-)
+from mvformula.errors import DataError, Error, checked_call, proportion
 from mvformula.htests.counts import read_trials
 from mvformula.htests.tails import finite, interval, side
 from mvformula.numerics.fixed_margins import TIE

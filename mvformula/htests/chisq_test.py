@@ -19,12 +19,7 @@ from mvformula.core.crosstab import CrossTable
 from mvformula.core.frame import Data, RowOptions
 from mvformula.core.htest import HTest
 from mvformula.display.numbers import format_number
-from mvformula.errors import (
-    DataError,
-    Error,
-    checked_call,
-    flag,
-)
+from mvformula.errors import DataError, Error, checked_call, flag
 from mvformula.htests.counts import SMALL_EXPECTED, read_counts
 from mvformula.htests.simulation import Simulation, simulation
 from mvformula.numerics.arrays import Floats, Ints

@@ -15,28 +15,14 @@ from scipy import special
 
 from mvformula.core.frame import Data, RowOptions
 from mvformula.core.htest import HTest
-from mvformula.errors import (
-    DataError,
-    Error,
-    LimitError,
-    checked_call,
-    flag,
-    match_arg,
-    proportion,
-)
-from mvformula.htests.samples import (
-    read_variables,
-)
+from mvformula.errors import DataError, Error, LimitError, checked_call, flag, match_arg, proportion
+from mvformula.htests.samples import read_variables
 from mvformula.htests.tails import interval, p_of_t, p_of_tails, p_of_z, side
 from mvformula.numerics.arrays import Floats
 from mvformula.numerics.moments import centred_products
 from mvformula.numerics.quantiles import map_columns
 from mvformula.numerics.rank_distributions import kendall_cdf, spearman_upper_tail
-from mvformula.numerics.ranks import (
-    inversions,
-    midranks,
-    tie_sizes,
-)
+from mvformula.numerics.ranks import inversions, midranks, tie_sizes
 
 METHODS = ("pearson", "kendall", "spearman")
 # Up to these many rows: Spearman's own distribution; Kendall's by default; and Kendall's if asked.

@@ -11,32 +11,20 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 import pandas as pd
 
-from mvformula.core.frame import (
-    Data,
-    RowOptions,
-    coded_rows,
-    dropped_blocks,
-)
+from mvformula.core.frame import Data, RowOptions, coded_rows, dropped_blocks
 from mvformula.core.measures import plain_variables, prepare_ungrouped
 from mvformula.core.multiplicity import METHODS as ADJUSTMENTS
 from mvformula.core.result import Result, record
 from mvformula.descriptive.covariances import CrossProducts
 from mvformula.display.blocks import Block, Table, Vector
-from mvformula.errors import (
-    DataError,
-    checked_call,
-    match_arg,
-    proportion,
-)
+from mvformula.errors import DataError, checked_call, match_arg, proportion
 from mvformula.formula.design import MAX_SQUARE
 from mvformula.htests.cor_test import METHODS, correlation, kendall, t_of
 from mvformula.htests.p_adjust import p_adjust
 from mvformula.htests.tails import p_of_t
 from mvformula.numerics.arrays import Floats
 from mvformula.numerics.quantiles import map_columns
-from mvformula.numerics.ranks import (
-    midranks,
-)
+from mvformula.numerics.ranks import midranks
 from mvformula.saved import saved
 
 if TYPE_CHECKING:

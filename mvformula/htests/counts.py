@@ -15,12 +15,7 @@ from mvformula.core.frame import Data, RowOptions
 from mvformula.core.variables import Variables
 from mvformula.descriptive.table import tabulated
 from mvformula.display.numbers import format_number
-from mvformula.errors import (
-    DataError,
-    Error,
-    FormulaError,
-    LimitError,
-)
+from mvformula.errors import DataError, Error, FormulaError, LimitError
 from mvformula.formula.formula import is_formula
 from mvformula.htests.samples import formula_variables, read_vectors
 from mvformula.numerics.arrays import Ints

@@ -10,11 +10,7 @@ import numpy as np
 from scipy import special
 
 from mvformula.core.arguments import numbers
-from mvformula.errors import (
-    Error,
-    choose,
-    listing,
-)
+from mvformula.errors import Error, choose, listing
 from mvformula.htests.tails import finite
 from mvformula.numerics.arrays import Floats
 

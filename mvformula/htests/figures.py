@@ -10,21 +10,9 @@ import pandas as pd
 
 from mvformula.core.frame import Data, RowOptions
 from mvformula.core.output import plot_options
-from mvformula.errors import (
-    Error,
-    FormulaError,
-    LimitError,
-    checked_call,
-    choose,
-    proportion,
-)
+from mvformula.errors import Error, FormulaError, LimitError, checked_call, choose, proportion
 from mvformula.formula.formula import is_formula
-from mvformula.htests.samples import (
-    formula_variables,
-    read_sample,
-    read_samples,
-    vector_name,
-)
+from mvformula.htests.samples import formula_variables, read_sample, read_samples, vector_name
 from mvformula.htests.tails import finite
 from mvformula.numerics.arrays import Floats
 from mvformula.sources.values import without_unused

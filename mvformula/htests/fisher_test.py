@@ -16,12 +16,7 @@ from scipy import special
 
 from mvformula.core.frame import Data, RowOptions
 from mvformula.core.htest import HTest
-from mvformula.errors import (
-    LimitError,
-    checked_call,
-    flag,
-    proportion,
-)
+from mvformula.errors import LimitError, checked_call, flag, proportion
 from mvformula.formula.formula import is_formula
 from mvformula.htests.counts import read_counts
 from mvformula.htests.simulation import simulation

@@ -17,18 +17,10 @@ from mvformula.core.arguments import numbers
 from mvformula.core.frame import Data, RowOptions
 from mvformula.core.htest import HTest
 from mvformula.core.variables import Variables
-from mvformula.errors import (
-    DataError,
-    Error,
-    FormulaError,
-    checked_call,
-)
+from mvformula.errors import DataError, Error, FormulaError, checked_call
 from mvformula.htests.samples import formula_variables, groups_of, read_vectors
 from mvformula.numerics.arrays import Floats
-from mvformula.numerics.ranks import (
-    midranks,
-    tie_cubes,
-)
+from mvformula.numerics.ranks import midranks, tie_cubes
 
 
 @checked_call

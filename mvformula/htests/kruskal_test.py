@@ -14,17 +14,9 @@ from scipy import special
 
 from mvformula.core.frame import Data, RowOptions
 from mvformula.core.htest import HTest
-from mvformula.errors import (
-    DataError,
-    checked_call,
-)
-from mvformula.htests.samples import (
-    read_groups,
-)
-from mvformula.numerics.ranks import (
-    midranks,
-    tie_cubes,
-)
+from mvformula.errors import DataError, checked_call
+from mvformula.htests.samples import read_groups
+from mvformula.numerics.ranks import midranks, tie_cubes
 
 
 @checked_call

@@ -15,26 +15,14 @@ from scipy import special
 
 from mvformula.core.frame import Data, RowOptions
 from mvformula.core.htest import HTest
-from mvformula.errors import (
-    Error,
-    LimitError,
-    checked_call,
-    flag,
-)
+from mvformula.errors import Error, LimitError, checked_call, flag
 from mvformula.formula.formula import is_formula
 from mvformula.htests.distributions import DISTRIBUTIONS, probabilities
-from mvformula.htests.samples import (
-    read_sample,
-    read_samples,
-)
+from mvformula.htests.samples import read_sample, read_samples
 from mvformula.htests.simulation import Simulation, simulation
 from mvformula.htests.tails import side
 from mvformula.numerics.arrays import Bools, Floats
-from mvformula.numerics.ranks import (
-    merged,
-    sorted_samples,
-    tie_sizes,
-)
+from mvformula.numerics.ranks import merged, sorted_samples, tie_sizes
 
 # By default the test is exact under these: n for one sample, and m n for two.
 FEW, FEW_PAIRS = 100, 10_000

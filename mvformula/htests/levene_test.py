@@ -20,14 +20,7 @@ from mvformula.core.result import Result, record
 from mvformula.core.variables import Variables
 from mvformula.display.blocks import Block, Heading
 from mvformula.display.numbers import format_number
-from mvformula.errors import (
-    DataError,
-    Error,
-    abridged,
-    checked_call,
-    choose,
-    not_negative,
-)
+from mvformula.errors import DataError, Error, abridged, checked_call, choose, not_negative
 from mvformula.htests.oneway_test import pooled_f
 from mvformula.htests.samples import Groups, groups_of, read_groups
 from mvformula.numerics.arrays import Floats

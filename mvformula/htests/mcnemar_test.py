@@ -14,11 +14,7 @@ from scipy import special
 from mvformula.core.crosstab import CrossTable
 from mvformula.core.frame import Data, RowOptions
 from mvformula.core.htest import HTest
-from mvformula.errors import (
-    DataError,
-    checked_call,
-    flag,
-)
+from mvformula.errors import DataError, checked_call, flag
 from mvformula.formula.formula import is_formula
 from mvformula.htests.counts import Counts, read_counts
 from mvformula.numerics.arrays import Ints

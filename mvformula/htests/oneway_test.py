@@ -14,15 +14,8 @@ from scipy import special
 
 from mvformula.core.frame import Data, RowOptions
 from mvformula.core.htest import HTest
-from mvformula.errors import (
-    DataError,
-    checked_call,
-    flag,
-)
-from mvformula.htests.samples import (
-    Groups,
-    read_groups,
-)
+from mvformula.errors import DataError, checked_call, flag
+from mvformula.htests.samples import Groups, read_groups
 from mvformula.numerics.arrays import Floats, Ints
 
 

@@ -15,12 +15,7 @@ import pandas as pd
 
 from mvformula.core.arguments import numbers
 from mvformula.core.multiplicity import METHODS, adjusted
-from mvformula.errors import (
-    DataError,
-    checked_call,
-    match_arg,
-    whole_number,
-)
+from mvformula.errors import DataError, checked_call, match_arg, whole_number
 
 MOST_TESTS = 100_000_000
 

@@ -21,20 +21,9 @@ from mvformula.core.multiplicity import METHODS
 from mvformula.core.result import Result, record
 from mvformula.display.blocks import BLANK, Block, Heading, Table, Text
 from mvformula.display.numbers import format_pvalues
-from mvformula.errors import (
-    DataError,
-    Error,
-    LimitError,
-    checked_call,
-    flag,
-    match_arg,
-)
+from mvformula.errors import DataError, Error, LimitError, checked_call, flag, match_arg
 from mvformula.htests.p_adjust import p_adjust
-from mvformula.htests.samples import (
-    Groups,
-    Samples,
-    read_groups,
-)
+from mvformula.htests.samples import Groups, Samples, read_groups
 from mvformula.htests.t_test import t_test_of
 from mvformula.htests.tails import p_of_t, side
 from mvformula.htests.wilcox_test import wilcox_test_of

@@ -14,13 +14,7 @@ from scipy import special
 from mvformula.core.arguments import numbers
 from mvformula.core.frame import Data, RowOptions
 from mvformula.core.htest import HTest
-from mvformula.errors import (
-    DataError,
-    Error,
-    checked_call,
-    flag,
-    proportion,
-)
+from mvformula.errors import DataError, Error, checked_call, flag, proportion
 from mvformula.htests.counts import SMALL_EXPECTED, read_trials
 from mvformula.htests.tails import interval, p_of_z, side, tail_area
 from mvformula.numerics.arrays import Floats, Ints

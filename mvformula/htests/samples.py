@@ -17,12 +17,7 @@ from mvformula.formula.recipe import NA_ACTIONS
 from mvformula.numerics.arrays import LARGEST_VALUE, Floats, Ints
 from mvformula.sources.convert import to_value
 from mvformula.sources.table import DataTable
-from mvformula.sources.values import (
-    Matrix,
-    Numbers,
-    Value,
-    missing,
-)
+from mvformula.sources.values import Matrix, Numbers, Value, missing
 
 
 def read_vectors(vectors: Mapping[str, Any], rows: RowOptions) -> Variables:

@@ -14,14 +14,8 @@ from scipy import special
 
 from mvformula.core.frame import Data, RowOptions
 from mvformula.core.htest import HTest
-from mvformula.errors import (
-    DataError,
-    LimitError,
-    checked_call,
-)
-from mvformula.htests.samples import (
-    read_sample,
-)
+from mvformula.errors import DataError, LimitError, checked_call
+from mvformula.htests.samples import read_sample
 from mvformula.numerics.arrays import Floats
 from mvformula.numerics.moments import mean_and_squares
 

@@ -10,11 +10,7 @@ import numpy as np
 
 from mvformula.core.arguments import seeds
 from mvformula.display.numbers import format_number
-from mvformula.errors import (
-    LimitError,
-    flag,
-    whole_number,
-)
+from mvformula.errors import LimitError, flag, whole_number
 from mvformula.numerics.arrays import Ints
 from mvformula.numerics.threads import split
 

@@ -13,15 +13,8 @@ from scipy import special
 
 from mvformula.core.frame import Data, RowOptions
 from mvformula.core.htest import HTest
-from mvformula.errors import (
-    DataError,
-    Error,
-    checked_call,
-    proportion,
-)
-from mvformula.htests.samples import (
-    read_samples,
-)
+from mvformula.errors import DataError, Error, checked_call, proportion
+from mvformula.htests.samples import read_samples
 from mvformula.htests.tails import finite, interval, p_of_tails, side
 from mvformula.numerics.moments import mean_and_squares
 

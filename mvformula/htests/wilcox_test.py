@@ -16,26 +16,12 @@ from scipy import special
 from mvformula.core.frame import Data, RowOptions
 from mvformula.core.htest import HTest
 from mvformula.display.numbers import signif
-from mvformula.errors import (
-    DataError,
-    LimitError,
-    checked_call,
-    flag,
-    proportion,
-    whole_number,
-)
-from mvformula.htests.samples import (
-    Samples,
-    read_samples,
-)
+from mvformula.errors import DataError, LimitError, checked_call, flag, proportion, whole_number
+from mvformula.htests.samples import Samples, read_samples
 from mvformula.htests.tails import finite, interval, p_of_tails, p_of_z, side, tail_area
 from mvformula.numerics.arrays import LARGEST_VALUE, Floats
 from mvformula.numerics.rank_distributions import rank_sum_cdf, signed_rank_cdf
-from mvformula.numerics.ranks import (
-    pairs_above,
-    sorted_samples,
-    tie_cubes,
-)
+from mvformula.numerics.ranks import pairs_above, sorted_samples, tie_cubes
 from mvformula.numerics.zeroin import zeroin
 
 # Under this many values in each sample, the test is exact by default.

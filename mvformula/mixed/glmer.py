@@ -62,11 +62,7 @@ from mvformula.postfit.means import marginal
 from mvformula.postfit.means.basis import family_basis
 from mvformula.postfit.simulation import Sampling, simulate_residuals
 from mvformula.regression import glm
-from mvformula.regression.glm_response import (
-    binomial_classes,
-    binomial_outcomes,
-    read_response,
-)
+from mvformula.regression.glm_response import binomial_classes, binomial_outcomes, read_response
 from mvformula.saved import saved
 
 FAMILIES: dict[str, type[Distribution]] = {

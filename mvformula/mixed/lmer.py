@@ -18,10 +18,7 @@ import numpy as np
 import pandas as pd
 
 from mvformula.core import frame
-from mvformula.core.coefficients import (
-    Coefficients,
-    Parameters,
-)
+from mvformula.core.coefficients import Coefficients, Parameters
 from mvformula.core.families import Gaussian
 from mvformula.core.frame import Data, RowOptions, refuse_unknown_options
 from mvformula.core.links import IDENTITY

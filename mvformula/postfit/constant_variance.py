@@ -17,10 +17,7 @@ from mvformula.core.sample import fit_sample
 from mvformula.core.solution import Solution
 from mvformula.display.blocks import Block, Heading, Text
 from mvformula.display.numbers import format_number, format_pvalue
-from mvformula.errors import (
-    DataError,
-    flag,
-)
+from mvformula.errors import DataError, flag
 from mvformula.formula import roles
 from mvformula.formula.formula import Formula
 from mvformula.formula.syntax import Name, deparse

@@ -14,12 +14,7 @@ from scipy import special
 
 from mvformula.core.htest import HTest
 from mvformula.core.solution import Solution
-from mvformula.errors import (
-    DataError,
-    LimitError,
-    flag,
-    match_arg,
-)
+from mvformula.errors import DataError, LimitError, flag, match_arg
 from mvformula.formula.coded import CodedRows
 from mvformula.numerics.arrays import Floats
 from mvformula.numerics.memory import allocate

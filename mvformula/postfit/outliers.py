@@ -16,12 +16,7 @@ from scipy import special
 from mvformula.core.result import Result, record
 from mvformula.display.blocks import Block, Table, Text
 from mvformula.display.numbers import format_number, signif
-from mvformula.errors import (
-    DataError,
-    flag,
-    not_negative,
-    whole_number,
-)
+from mvformula.errors import DataError, flag, not_negative, whole_number
 from mvformula.saved import saved
 
 

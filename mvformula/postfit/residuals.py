@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from mvformula.errors import (
-    DataError,
-)
+from mvformula.errors import DataError
 from mvformula.formula.coded import CodedRows
 from mvformula.numerics.arrays import Floats
 from mvformula.postfit.protocol import Reweighted

@@ -27,12 +27,7 @@ from mvformula.formula import roles
 from mvformula.numerics.arrays import Floats
 from mvformula.numerics.least_squares import LeastSquares
 from mvformula.numerics.triangular import inverse
-from mvformula.postfit import (
-    collinearity,
-    design,
-    influence,
-    refit,
-)
+from mvformula.postfit import collinearity, design, influence, refit
 from mvformula.regression import (
     anova,
     aov_tables,

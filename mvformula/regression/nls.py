@@ -23,12 +23,7 @@ import pandas as pd
 from mvformula.core import frame
 from mvformula.core.anova import AnovaTable, f_tail, undefined, wrapped
 from mvformula.core.arguments import labels_of, numbers, unlabelled
-from mvformula.core.coefficients import (
-    Coefficients,
-    Parameters,
-    interval_frame,
-    positions_of,
-)
+from mvformula.core.coefficients import Coefficients, Parameters, interval_frame, positions_of
 from mvformula.core.frame import Data, ModelFrame, RowOptions, dropped_note, refuse_unknown_options
 from mvformula.core.names import labels
 from mvformula.core.result import Result, record
@@ -168,10 +163,9 @@ def _read_start(formula: Formula, start: Any, algorithm: str) -> tuple[list[str]
 def _limits(names: Sequence[str], lower: Any, upper: Any) -> Floats | None:
     """A row of lower limits and one of upper limits, or ``None`` if all are infinite."""
     limits = np.array([_side(names, lower, "lower", -np.inf), _side(names, upper, "upper", np.inf)])
-    if not (
-        ordered := (limits[0] <= limits[1]) & (limits[0] < np.inf) & (limits[1] > -np.inf)
-    ).all():
-        raise Error(f"The limits of '{names[ordered.argmin()]}' leave it no value.")
+    impossible = ~(limits[0] <= limits[1]) | (limits[0] == np.inf) | (limits[1] == -np.inf)
+    if impossible.any():
+        raise Error(f"The limits of '{names[impossible.argmax()]}' leave it no value.")
     return limits if np.isfinite(limits).any() else None
 
 
@@ -364,12 +358,8 @@ class NonlinearModel(Result):
         names, values = _read_start(new, start, algorithm)
         limits = _limits(names, **self._limits_of(names) | given)
         source = old.data("An update") if data is None else open_source(data)
-        return fitted(
-            refit.from_data(old, new, source, options | {"parameters": names}),
-            values,
-            maxiter,
-            limits,
-        )
+        changed = refit.from_data(old, new, source, options | {"parameters": names})
+        return fitted(changed, values, maxiter, limits)
 
     def tidy(self, conf_int: bool = False, conf_level: float = 0.95) -> pd.DataFrame:
         """A row for each parameter, with broom's columns. Intervals are those of `confint`."""

@@ -159,9 +159,9 @@ def within_limits(problem: Problem, first: Tangent, free: Bools, maxiter: int) -
             **tolerances,
         )
     end = path.best
-    lengths = np.maximum(column_norms(end.factor[:, 1:]), 1e-150) / (np.sqrt(end.rss) or 1)
-    scaled = end.factor / np.append(1, lengths) / (np.sqrt(end.rss) or 1)
-    room = (limits - end.b[free]) * lengths
+    lengths = column_norms(end.factor)  # Columns of length 1 suit its tolerances in any units.
+    lengths[lengths == 0] = 1
+    scaled, room = end.factor / lengths, (limits - end.b[free]) * lengths[1:] / lengths[0]
     sides = lsq_linear(scaled[:, 1:], scaled[:, 0], tuple(room), "bvls").active_mask
     b = end.b.copy()
     b[free] = np.select([sides < 0, sides > 0], list(limits), b[free])

@@ -6,20 +6,8 @@ import numpy as np
 
 from mvformula.numerics.arrays import Floats, Ints
 from mvformula.numerics.compiled import helper
-from mvformula.numerics.lanes import (
-    WIDTH,
-    first_lane,
-    larger,
-    least,
-    load,
-    store,
-    where,
-)
-from mvformula.numerics.linkage.clusters import (
-    Linkage,
-    PackedClusters,
-    scan,
-)
+from mvformula.numerics.lanes import WIDTH, first_lane, larger, least, load, store, where
+from mvformula.numerics.linkage.clusters import Linkage, PackedClusters, scan
 from mvformula.numerics.linkage.measures import (
     SLACK,
     all_pairs,

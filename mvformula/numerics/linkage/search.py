@@ -36,11 +36,7 @@ from mvformula.numerics.linkage.clusters import (
     scan_two,
 )
 from mvformula.numerics.linkage.kdtree import NARROW, KdTree, build_tree
-from mvformula.numerics.linkage.measures import (
-    by_centres,
-    scratch_for,
-    task_size,
-)
+from mvformula.numerics.linkage.measures import by_centres, scratch_for, task_size
 from mvformula.numerics.linkage.stored import SINGLE
 from mvformula.numerics.threads import map_threads
 
