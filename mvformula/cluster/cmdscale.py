@@ -132,6 +132,7 @@ class Scaling(Result):
     nobs = objects.nobs
     labels = objects.labels
     dropped = objects.dropped
+    augment = objects.augment_with_points
 
     @property
     def _names(self) -> pd.Index[str]:
@@ -172,11 +173,6 @@ class Scaling(Result):
         """One row: both measures of `gof`, ``ac`` and ``nobs``."""
         row = dict(zip(("gof_absolute", "gof_positive"), self.gof, strict=True))
         return pd.DataFrame([row | {"ac": self.ac, "nobs": self.nobs}])
-
-    def augment(self) -> pd.DataFrame:
-        """The data, if they are held, with the `points` as ``_fittedDim1`` and so on."""
-        added = self.points.add_prefix("_fitted")
-        return self._objects.augmented({name: added[name] for name in added.columns})
 
     def plot(
         self,

@@ -73,3 +73,14 @@ def labels(result: OfObjects) -> pd.Index[Any]:
 def dropped(result: OfObjects) -> int:
     """How many rows were left out for missing values."""
     return result._objects.dropped
+
+
+class Scaled(OfObjects, Protocol):
+    @property
+    def points(self) -> pd.DataFrame: ...
+
+
+def augment_with_points(result: Scaled) -> pd.DataFrame:
+    """The data, if they are held, with ``_fitted`` before the name of each column of `points`."""
+    added = result.points.add_prefix("_fitted")
+    return result._objects.augmented({name: added[name] for name in added.columns})

@@ -36,6 +36,11 @@ def unlabelled(given: Any) -> Any:
     return list(given.values()) if isinstance(given, Mapping) else given
 
 
+def one_or_several(given: Any) -> list[Any]:
+    """An argument that may be one name, label or position, or any sequence of them."""
+    return list(np.ravel(np.asarray(given, dtype=object)))
+
+
 def positions(wanted: Any, names: Sequence[str], what: str) -> list[int]:
     """Where some variables stand, given by name or by position from 0."""
     places = {key: at for at, name in enumerate(names) for key in (name.strip("`"), name)}

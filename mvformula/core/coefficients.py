@@ -13,6 +13,7 @@ import pandas as pd
 from scipy import special
 
 from mvformula.core.aliasing import Aliasing
+from mvformula.core.arguments import one_or_several
 from mvformula.core.names import labels
 from mvformula.display.blocks import Block, CoefficientTable, Table, Text
 from mvformula.display.numbers import format_numbers, rounded
@@ -197,7 +198,7 @@ def positions_of(parm: Parameters, names: Sequence[str]) -> list[int]:
         return list(range(len(names)))
     places: dict[object, int] = {name: at for at, name in enumerate(names)}
     places |= {at: at for at in range(len(names))}
-    wanted = np.ravel(np.asarray(parm, dtype=object))
+    wanted = one_or_several(parm)
     if unknown := [x for x in wanted if not isinstance(x, str | Integral) or x not in places]:
         raise Error(f"There is no coefficient {listing(unknown)}, only {listing(names)}.")
     return [places[x] for x in wanted]

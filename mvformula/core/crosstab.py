@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import reduce
-from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,10 +12,11 @@ from numpy.typing import NDArray
 from scipy import special
 
 from mvformula.core.result import Result, record
-from mvformula.display.blocks import BLANK, Block, Table, Text, Vector
+from mvformula.display.blocks import Block, Text, Vector
 from mvformula.display.cells import MOST_CELLS
 from mvformula.display.numbers import format_number, format_numbers
 from mvformula.display.printable import Printable
+from mvformula.display.slices import slices
 from mvformula.errors import DataError, Error, whole_number
 from mvformula.saved import saved
 
@@ -119,10 +119,6 @@ class CrossTable(Result):
         draw = heatmaps.counts if self.cells.dtype.kind == "i" else heatmaps.heatmap
         return draw(self.cells, rows, columns, ylabel=down, xlabel=across, ax=ax)
 
-    def _slice(self, cells: NDArray[Any], texts: NDArray[Any] | None = None) -> Table:
-        dimensions = (self.names[0], self.names[1])
-        return Table(cells, *self.levels[:2], dimensions=dimensions, common=True, cells=texts)
-
     def _blocks(self) -> Sequence[Block]:
         cells, names, levels = self.cells, self.names, self.levels
         if not cells.size:
@@ -130,17 +126,12 @@ class CrossTable(Result):
         if cells.ndim == 1:
             return [Text(names[0]), Vector(cells, levels[0])]
         if cells.ndim == 2:
-            return [self._slice(cells)]
+            return slices(cells, None, names, levels, common=True)
         if cells.size > MOST_CELLS:
             shape = " x ".join(map(str, cells.shape))
             return [Text(f"< table of extent {shape}: too large to print; see its counts >")]
-        blocks: list[Block] = []
         texts = np.reshape(format_numbers(cells.ravel()), cells.shape)  # One width for all slices.
-        for backwards in product(*map(range, cells.shape[:1:-1])):
-            place: Any = (..., *backwards[::-1])
-            at = ", ".join(f"{names[i]} = {levels[i][j]}" for i, j in enumerate(backwards[::-1], 2))
-            blocks += [Text(f", , {at}"), BLANK, self._slice(cells[place], texts[place]), BLANK]
-        return blocks
+        return slices(cells, texts, names, levels, common=True)
 
 
 @record

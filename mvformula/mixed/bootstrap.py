@@ -25,10 +25,8 @@ MOST_FAILING = 0.1
 
 def percentile_limits(fit: Any, level: float, nsim: int, seed: int | None) -> Floats:
     """A row for each standard deviation and correlation, and then for each fixed effect."""
-    tail, nsim = (
-        (1 - proportion("level", level)) / 2,
-        whole_number("nsim", nsim, 2, MOST_SIMULATIONS),
-    )
+    tail = (1 - proportion("level", level)) / 2
+    nsim = whole_number("nsim", nsim, 2, MOST_SIMULATIONS)
     sampling, random = fit._sampling(), np.random.default_rng(seeds(seed))
     draw, estimates = with_new_effects(fit, sampling), []
     with progress("Bootstrap", nsim, "fits") as advance:

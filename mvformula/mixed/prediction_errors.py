@@ -61,9 +61,9 @@ def standard_errors(fit: SampledMixed, predictor: Predictor, rows: CodedRows) ->
     system = both.factor(roots, np.append(sampling.working_weights, np.zeros(rows.count)))
 
     root = fixed.full_root()
-    x = fit._frame.matrix()[sampling.counted] @ root
+    x = design.layout.columns(sampling.rows, design.intercept).T[sampling.counted] @ root
     sums = both.transposed[:, :count] @ (sampling.working_weights[:, None] * x)
-    moves = system.solve(both.crossing.times([own.T for own in roots], sums))
+    moves = system.solve(both.crossing.times([each.T for each in roots], sums))
     new_x = design.layout.columns(rows, design.intercept).T @ root
     new_x -= both.matrix[count:] @ both.crossing.times(roots, moves)
     variances = system.row_variances(both.columns)[count:] + np.square(new_x).sum(axis=1)

@@ -282,6 +282,7 @@ class NonmetricScaling(Result):
     nobs = objects.nobs
     labels = objects.labels
     dropped = objects.dropped
+    augment = objects.augment_with_points
 
     @property
     def _names(self) -> pd.Index[str]:
@@ -316,11 +317,6 @@ class NonmetricScaling(Result):
         """One row: ``stress``, ``k``, ``tries``, ``converged`` and ``nobs``."""
         row = {"stress": self.stress, "k": len(self._names), "tries": self.tries}
         return pd.DataFrame([row | {"converged": self.converged, "nobs": self.nobs}])
-
-    def augment(self) -> pd.DataFrame:
-        """The data, if they are held, with the `points` as ``_fittedNMDS1`` and so on."""
-        added = self.points.add_prefix("_fitted")
-        return self._objects.augmented({name: added[name] for name in added.columns})
 
     def plot(
         self,

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from mvformula.core.arguments import one_or_several
 from mvformula.core.frame import ModelFrame
 from mvformula.errors import DataError, Error, choose
 from mvformula.formula.coded import CodedRows
@@ -80,7 +81,7 @@ def _terms(frame: ModelFrame, names: str | Sequence[str] | None) -> list[list[st
         raise DataError("This model has no terms, so it has no effects to plot.")
     if names is not None:
         known |= {shown_name(x): [x] for x in columns_behind(design, terms.used)}
-        chosen = np.ravel(np.asarray(names, dtype=object)).tolist() or [None]
+        chosen = one_or_several(names) or [None]
         return [known[choose("terms", name, known)] for name in chosen]
     distinct = {frozenset(columns): columns for columns in known.values()}
     return [x for own, x in distinct.items() if not any(own < other for other in distinct)]

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from mvformula.errors import Error, not_negative
 from mvformula.postfit.protocol import Likelihood
 
@@ -16,6 +18,11 @@ def aic(fit: Likelihood, k: float = 2) -> float:
 def bic(fit: Likelihood) -> float:
     """Schwarz's criterion: `aic` with the penalty ``log(nobs)``."""
     return aic(fit, math.log(fit._frame.count))
+
+
+def bic_of_every_row(fit: Likelihood) -> float:
+    """`aic` with the log of the number of rows as the penalty. As in R, every row counts."""
+    return aic(fit, float(np.log(fit._frame.used)))
 
 
 def of_squares(rss: float, n: int, log_weights: float) -> float:

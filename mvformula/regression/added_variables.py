@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mvformula.core.arguments import one_or_several
 from mvformula.errors import DataError, choose
 from mvformula.regression.lm_protocol import LinearFit
 
@@ -25,7 +26,7 @@ def plot(fit: LinearFit, terms: Any, response: int, ax: Axes | None) -> Figure:
 
     design, solution, squares = fit._frame.design, fit._solution, fit._squares
     spans = dict(zip(design.recipe.terms.labels, design.layout.spans, strict=True))
-    labels = list(spans) if terms is None else np.ravel(np.asarray(terms, dtype=object))
+    labels = list(spans) if terms is None else one_or_several(terms)
     every, start = np.arange(design.layout.width), int(design.intercept)
     wanted = [at for x in labels for at in every[spans[choose("terms", x, spans)]] + start]
     chosen = np.flatnonzero(np.isin(squares.kept, wanted))

@@ -542,6 +542,7 @@ class GeneralisedModel(Result):
     emtrends = marginal.emtrends
     joint_tests = marginal.joint_tests
     aic = likelihood.aic
+    bic = likelihood.bic_of_every_row
     drop1 = selection.drop1
     add1 = selection.add1
     step = selection.step
@@ -588,10 +589,6 @@ class GeneralisedModel(Result):
     def log_lik(self) -> float:
         """The log-likelihood. NaN for a quasi family, and for counts that are not whole."""
         return self._log_lik
-
-    def bic(self) -> float:
-        """`aic` with the log of the number of rows as the penalty. As in R, every row counts."""
-        return self.aic(float(np.log(self._frame.used)))
 
     def extract_aic(self, scale: float = 0, k: float = 2) -> tuple[float, float]:
         """The number of coefficients, and the AIC that `step` prints."""

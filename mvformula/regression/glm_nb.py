@@ -234,7 +234,7 @@ def _of_glm(name: str) -> Any:
 @saved("glm_nb")
 @record
 class NegativeBinomialModel(Result):
-    """What `glm_nb` returns. It has all that a `GeneralisedModel` has."""
+    """What `glm_nb` returns. It has most of what a `GeneralisedModel` has."""
 
     theta: float
     """Infinite where the counts vary no more than Poisson counts."""
@@ -283,6 +283,7 @@ class NegativeBinomialModel(Result):
     emtrends = marginal.emtrends
     joint_tests = marginal.joint_tests
     aic = likelihood.aic
+    bic = likelihood.bic_of_every_row
     drop1 = selection.drop1
     add1 = selection.add1
     step = selection.step
@@ -312,10 +313,6 @@ class NegativeBinomialModel(Result):
     def log_lik(self) -> float:
         """The log-likelihood. NaN for counts that are not whole."""
         return self._given_theta.log_lik()
-
-    def bic(self) -> float:
-        """`aic` with the log of the number of rows as the penalty. As in R, every row counts."""
-        return self.aic(float(np.log(self._frame.used)))
 
     def extract_aic(self, scale: float = 0, k: float = 2) -> tuple[float, float]:
         """The number of coefficients, and the AIC that `step` prints. Neither counts theta."""

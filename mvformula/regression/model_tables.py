@@ -9,7 +9,6 @@ sqrt(2) times that (Chambers, Freeny and Heiberger 1992, in Statistical Models i
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +18,7 @@ from mvformula.core.result import record
 from mvformula.display.blocks import BLANK, Block, Table, Text, Vector
 from mvformula.display.numbers import format_number, format_numbers, zapsmall
 from mvformula.display.printable import Printable
+from mvformula.display.slices import slices
 from mvformula.errors import DataError, Error, choose, flag, listing, match_arg
 from mvformula.formula.coded import CodedRows
 from mvformula.formula.layout import cell_numbers
@@ -149,14 +149,4 @@ def _table_blocks(table: TermTable) -> list[Block]:
     if not others:
         return [Text(table.factors[0]), Vector(rounded, down)]
     texts = np.reshape(format_numbers(rounded, na=""), values.shape)
-    blocks: list[Block] = []
-    names = table.factors[0], table.factors[1]
-    for backwards in product(*map(range, values.shape[:1:-1])):
-        place: Any = (..., *backwards[::-1])
-        shown = Table(
-            values[place], down, others[0], dimensions=names, cells=texts[place], align="left"
-        )
-        fixed = zip(table.factors[2:], others[1:], backwards[::-1], strict=True)
-        heading = ", ".join(f"{factor} = {levels[at]}" for factor, levels, at in fixed)
-        blocks += [Text(f", , {heading}"), BLANK, shown, BLANK] if heading else [shown]
-    return blocks
+    return slices(values, texts, table.factors, [down, *others], align="left")

@@ -75,9 +75,12 @@ class Problem:
         self.roots = None if rows.weights is None else np.sqrt(rows.weights)
         self.size = float(np.linalg.norm(self.y if self.roots is None else self.y * self.roots))
         self.rounding = (ROUNDING * self.size) ** 2
-        self.has_limits = limits is not None
         unlimited = np.outer([-np.inf, np.inf], np.ones(len(self.recipe.parameters)))
         self.limits = unlimited if limits is None else limits
+
+    @property
+    def has_limits(self) -> bool:
+        return bool(np.isfinite(self.limits).any())
 
     def allows(self, b: Floats) -> bool:
         return bool(np.all((self.limits[0] <= b) & (b <= self.limits[1])))
@@ -172,9 +175,10 @@ def solved(problem: Problem, start: Floats, free: Bools, maxiter: int) -> Tangen
     """The least squares nearest to the start, or an error that says why there is none."""
     if not problem.has_limits:
         return _unlimited(problem, start, free, maxiter)
+    free = free & (problem.limits[0] < problem.limits[1])
     end = first_tangent(problem, start, free)
-    if (free := free & (problem.limits[0] < problem.limits[1])).any():
-        end = within_limits(problem, first_tangent(problem, start, free), free, maxiter)
+    if free.any():
+        end = within_limits(problem, end, free, maxiter)
     inside = free & ~(end.b == problem.limits).any(axis=0)
     refined = _unlimited(problem, end.b, inside, maxiter)
     if not problem.allows(refined.b) or refined.rss > 1.001 * end.rss + problem.rounding:

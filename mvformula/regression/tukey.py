@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from mvformula.core.arguments import one_or_several
 from mvformula.core.result import Result, record
 from mvformula.core.sample import Sample
 from mvformula.display.blocks import BLANK, Block, Heading, Table, Text
@@ -239,7 +240,7 @@ def tukey_hsd(
         raise DataError("This is a perfect fit, so there is no error to compare the means against.")
     numeric = {part.variable for term in terms for part in term if not part.contrast}
     covariates = tuple(sample.recipe.labels[at] for at in sorted(numeric))
-    wanted = list(factors) if which is None else np.ravel(np.asarray(which, dtype=object))
+    wanted = list(factors) if which is None else one_or_several(which)
     names = [choose("which", name, factors) for name in (wanted if len(wanted) else [None])]
     tables = {x: _comparisons(fit, factors[x], bool(covariates), ordered, level) for x in names}
     call = sample.recipe.call("aov")

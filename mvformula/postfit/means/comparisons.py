@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
+from mvformula.core.arguments import one_or_several
 from mvformula.core.reducer import rows_by_code
 from mvformula.errors import Error, abridged, choose, listing
 from mvformula.formula.layout import leftmost_fastest
@@ -30,7 +31,7 @@ class Contrasts(NamedTuple):
 
 
 def names_among(names: Names, labels: pd.DataFrame) -> tuple[str, ...]:
-    listed = () if names is None else np.ravel(np.asarray(names, dtype=object))
+    listed = () if names is None else one_or_several(names)
     return tuple(dict.fromkeys(choose("A predictor", name, labels.columns) for name in listed))
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from mvformula.core.arguments import one_or_several
 from mvformula.core.frame import ModelFrame
 from mvformula.errors import Error, abridged
 from mvformula.formula.predictors import made_factors
@@ -29,7 +30,7 @@ def with_covariates(frame: ModelFrame, at: Any, reduce: Any, keep: Names) -> dic
     rules = {name: reduce for name in covariates if not 0 < known[name].size <= 2}
     if isinstance(reduce, Mapping):
         rules = {predictor_named(name, known): rule for name, rule in reduce.items()}
-    for name in () if keep is None else np.ravel(np.asarray(keep, dtype=object)):
+    for name in () if keep is None else one_or_several(keep):
         rules[predictor_named(name, known)] = False
     rows = frame.rows("cov_reduce or cov_keep, unlike at=,")
     values = {

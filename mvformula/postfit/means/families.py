@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 
+from mvformula.core.arguments import one_or_several
 from mvformula.errors import Error, LimitError, abridged, choose, listing, whole_number
 from mvformula.numerics.arrays import Ints
 
@@ -90,7 +91,7 @@ def _against_control(labels: Sequence[str], how: Settings) -> Family:
 def _positions(ref: Any, labels: Sequence[str]) -> list[int]:
     places: dict[object, int] = {label: at for at, label in enumerate(labels)}
     places |= {at: at for at in range(len(labels))}
-    wanted = np.ravel(np.asarray(ref, dtype=object))
+    wanted = one_or_several(ref)
     if not len(wanted) or any(not isinstance(x, str | Integral) or x not in places for x in wanted):
         raise Error(
             f"ref must be among {listing(labels)}, or a position from 0; not {abridged(ref)}."

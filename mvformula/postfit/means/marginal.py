@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from mvformula.core.arguments import one_or_several
 from mvformula.core.frame import ModelFrame
 from mvformula.core.links import IDENTITY
 from mvformula.errors import DataError, Error, abridged, choose, listing
@@ -294,7 +295,7 @@ class Specification(NamedTuple):
                 groups = list(names_in(right))
             specs = list(names_in(node))
         primary, given = (
-            [predictor_named(name, known) for name in np.ravel(np.asarray(x, dtype=object))]
+            [predictor_named(name, known) for name in one_or_several(x)]
             for x in (specs, groups if by is None else by)
         )
         method = None if left is None else family_name(deparse(left))
@@ -428,7 +429,7 @@ def _outcomes_wanted(outcomes: Outcomes | None, chosen: Any) -> dict[str, int]:
     places = {label: at for at, label in enumerate(outcomes.labels if outcomes else ())}
     if chosen is None or outcomes is None:
         return places
-    labels = np.ravel(np.asarray(chosen, dtype=object)).tolist() or [None]
+    labels = one_or_several(chosen) or [None]
     return {x: places[x] for x in (choose(outcomes.name, str(x), places) for x in labels)}
 
 
